@@ -1,0 +1,248 @@
+// The Store port: membership, fenced writes and paged reads. It holds no logic of the runtime's.
+// Any rejected promise means "outcome unknown"; every write is safe to send again.
+
+/** Records are spread over this many partitions. It is part of the stored format. */
+export const PARTITION_COUNT = 16;
+
+/** The stored format that this code writes. A store refuses to open a newer one. */
+export const FORMAT_VERSION = 1;
+
+/** A silo as it joined. `info` is the runtime's own description of it. */
+export interface MemberRecord {
+  /** Its place in the epoch's counter, from 1. Never used again. */
+  number: number;
+  info: string;
+}
+
+/** The part of membership that changes only when a silo joins, leaves or describes itself anew. */
+export interface Roster {
+  /** The highest number given out in this epoch. */
+  counter: number;
+  members: MemberRecord[];
+  /** Every name that a silo of this cluster has ever hosted. */
+  catalog: string[];
+  /** Made by the first silo. Peers prove that they know it. */
+  secret: string;
+}
+
+export interface LeaseRecord {
+  number: number;
+  /** On the store's clock. */
+  expiresAt: number;
+  /** What the silo reported with its last renewal. */
+  load: number;
+}
+
+/** The version of the roster that a reader already has. */
+export interface RosterStamp {
+  epoch: string;
+  version: number;
+}
+
+export interface MembershipReading extends RosterStamp {
+  /** The store's clock, in milliseconds since 1970. */
+  now: number;
+  /** One for each member, whether or not it has expired. */
+  leases: LeaseRecord[];
+  /** Left out when the reader's stamp is current. */
+  roster?: Roster;
+}
+
+/** One life of a silo. */
+export interface Incarnation {
+  epoch: string;
+  number: number;
+}
+
+export interface JoinRequest {
+  /** Random. A repeat with the same nonce gives the same member, while that member exists. */
+  nonce: string;
+  info: string;
+  leaseMs: number;
+  /** Added to the catalog. */
+  names: string[];
+  /** Used only if the store has no cluster of this name yet. Epochs are letters and digits. */
+  proposal: { epoch: string; secret: string };
+}
+
+/** A store with no cluster reads as epoch `''`, version 0 and an empty roster. */
+export interface MembershipStore {
+  /** Also readies every partition for this epoch's batches. The reading has its roster. */
+  join(request: JoinRequest): Promise<{ number: number; reading: MembershipReading }>;
+  /** Extends the lease, expired or not. A non-member gets a reading that lacks its lease. */
+  renew(
+    silo: Incarnation,
+    leaseMs: number,
+    load: number,
+    known: RosterStamp,
+  ): Promise<MembershipReading>;
+  /** Replaces a member's `info`. Does nothing for a non-member. */
+  describe(silo: Incarnation, info: string): Promise<void>;
+  /** Removes a member only if its lease has expired. Resolves to whether it is now absent. */
+  evict(silo: Incarnation): Promise<boolean>;
+  leave(silo: Incarnation): Promise<void>;
+  read(known?: RosterStamp): Promise<MembershipReading>;
+}
+
+/** Names a record. `id` is any well-formed string; `partition` is `partitionOf(id)`. */
+export interface RecordAddress {
+  id: string;
+  partition: number;
+}
+
+/** A record has at most one. The entry goes when the record does. */
+export interface IndexEntry {
+  name: string;
+  /** A whole number from 0 to 2^53 - 1. */
+  score: number;
+}
+
+/** A row key is printable ASCII, and rows are ordered by it. */
+export type Row = [key: string, value: Uint8Array];
+
+/**
+ * Takes ownership and loads, making an empty record if there is none. Succeeds if the record is
+ * vacant, or is this silo's under a token that is not greater. A record is vacant if it is
+ * released or its owner is dead; taking it from a dead owner adds one to its `deaths`.
+ */
+export interface ClaimOperation extends RecordAddress {
+  kind: 'claim';
+  /** Names the activation. Rises within an incarnation. */
+  token: number;
+}
+
+/**
+ * Writes, if this silo and token hold the record and `number` is the stored number plus one.
+ * A repeat of the last write (same silo, token and number, released or not) succeeds again and
+ * changes nothing. Anything else is refused. In each part below, `undefined` means "unchanged".
+ */
+export interface CommitOperation extends RecordAddress {
+  kind: 'commit';
+  token: number;
+  number: number;
+  /** Makes the record, owned and with number 1, in place of a claim. Refused if there is one. */
+  create: boolean;
+  /** An empty body is no body. */
+  body: Uint8Array | undefined;
+  /** A whole number of milliseconds, or `null` for none. */
+  wakeAt: number | null | undefined;
+  index: IndexEntry | null | undefined;
+  /** Applied in this order: `clearRows`, `deleteRows`, `putRows`, `newRows`. */
+  clearRows: boolean;
+  deleteRows: string[] | undefined;
+  putRows: Row[] | undefined;
+  /** Rows whose keys are known to be unused, which a store may write more cheaply. */
+  newRows: Row[] | undefined;
+  resetDeaths: boolean;
+  /** Gives up ownership. A record released with no body is deleted, with all that is beside it. */
+  release: boolean;
+}
+
+/** Moves a wake time, only if it is still `from`. Needs no ownership. */
+export interface DeferOperation extends RecordAddress {
+  kind: 'defer';
+  from: number;
+  to: number;
+}
+
+/** Deletes a record with all that is beside it, only if it is vacant and has this index entry. */
+export interface PurgeOperation extends RecordAddress {
+  kind: 'purge';
+  index: IndexEntry;
+}
+
+export type Operation = ClaimOperation | CommitOperation | DeferOperation | PurgeOperation;
+
+/**
+ * What the writer knows of membership. An owner is dead if it is of another epoch, or if its
+ * number is at most `counter` and is not in `live`.
+ */
+export interface Writer extends Incarnation {
+  counter: number;
+  live: number[];
+}
+
+/** Operations are applied in order, each atomically and alone. One record may appear twice. */
+export interface Batch {
+  writer: Writer;
+  /** Rises with each batch. A partition applies nothing older than this writer's latest. */
+  sequence: number;
+  operations: Operation[];
+}
+
+export type Outcome =
+  | 'done'
+  | 'refused'
+  /** It may or may not have been applied. Send it again. */
+  | 'unknown'
+  /** Not applied: the store is out of memory. Releases, defers and purges never get this. */
+  | 'full'
+  /** Not applied: the partition is not of the writer's epoch, so the store was emptied. */
+  | 'epochOver'
+  | { claimed: true; number: number; deaths: number; body: Uint8Array | undefined }
+  | { claimed: false; owner: Incarnation };
+
+export interface StoredRecord {
+  /** `undefined` once released. It may be dead. */
+  owner: Incarnation | undefined;
+  body: Uint8Array | undefined;
+}
+
+export interface DueEntry extends RecordAddress {
+  at: number;
+}
+
+export interface DueQuery {
+  partitions: number[];
+  /** Inclusive. */
+  until: number;
+  /** Continues after this entry. */
+  after?: { at: number; id: string } | undefined;
+  limit: number;
+}
+
+export interface RowQuery {
+  /** From this key, inclusive, to that one, exclusive. */
+  from: string;
+  to: string;
+  limit: number;
+}
+
+export interface IndexHit extends RecordAddress, IndexEntry {}
+
+export interface IndexQuery {
+  /** These indexes, over all partitions, are merged. */
+  names: string[];
+  /** Bounds on the score, both inclusive. */
+  from?: number | undefined;
+  to?: number | undefined;
+  /** Continues after this hit, in the direction of travel. */
+  after?: { score: number; id: string } | undefined;
+  descending?: boolean | undefined;
+  limit: number;
+}
+
+/** Ties in time or score are ordered by the UTF-8 bytes of the id. Bytes given out are copies. */
+export interface Store {
+  readonly membership: MembershipStore;
+  /** One outcome for each operation, once it is as durable as this store can make it. */
+  apply(batch: Batch): Promise<Outcome[]>;
+  readRecords(records: RecordAddress[]): Promise<(StoredRecord | undefined)[]>;
+  /** Earliest first. */
+  readDue(query: DueQuery): Promise<DueEntry[]>;
+  readRows(record: RecordAddress, query: RowQuery): Promise<Row[]>;
+  getRows(record: RecordAddress, keys: string[]): Promise<(Uint8Array | undefined)[]>;
+  readIndex(query: IndexQuery): Promise<IndexHit[]>;
+  /** The size of each index, over all partitions. */
+  countIndex(names: string[]): Promise<number[]>;
+  /**
+   * Looks at about `limit` records, and deletes those with a dead owner and no body. Resolves to
+   * the cursor for the next call, or `undefined` at the end of a pass.
+   */
+  sweep(writer: Writer, cursor: string | undefined, limit: number): Promise<string | undefined>;
+  /** The share of the store's memory limit that is in use, or 0 if it has no limit. */
+  memoryPressure(): Promise<number>;
+  /** Called when a lost connection is back: the store may have gone back in time. */
+  onReconnect(listener: () => void): void;
+  close(): Promise<void>;
+}
