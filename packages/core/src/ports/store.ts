@@ -1,11 +1,22 @@
 // The Store port: membership, fenced writes and paged reads. It holds no logic of the runtime's.
 // Any rejected promise means "outcome unknown"; every write is safe to send again.
 
+import { IncompatibleError } from '../errors.js';
+
 /** Records are spread over this many partitions. It is part of the stored format. */
 export const PARTITION_COUNT = 16;
 
 /** The stored format that this code writes. A store refuses to open a newer one. */
 export const FORMAT_VERSION = 1;
+
+/** `stored` is `undefined` in a store that has no cluster yet. */
+export function checkStoredFormat(stored: number | undefined): void {
+  if (stored === undefined || stored <= FORMAT_VERSION) return;
+  throw new IncompatibleError(
+    `The store holds format ${stored}, and this release reads up to format ${FORMAT_VERSION}. ` +
+      'Upgrade the windrow package.',
+  );
+}
 
 /** A silo as it joined. `info` is the runtime's own description of it. */
 export interface MemberRecord {

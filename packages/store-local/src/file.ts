@@ -1,0 +1,106 @@
+// The LMDB backing, shared by the processes of one machine. Writes are synchronous transactions:
+// an asynchronous one would hold every process's write lock while user code blocks the event loop.
+
+import { createHash } from 'node:crypto';
+import { chmod, mkdir } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import type { RootDatabase } from 'lmdb';
+import { ConfigurationError, messageOf, type Store, StoreUnavailableError } from '#core';
+import { LocalStore } from './local-store.js';
+import type { Backing, OrderedMap } from './ordered-map.js';
+
+type Database = RootDatabase<unknown, Buffer>;
+
+/** Pages of this size allow keys of 4,026 bytes. */
+const PAGE_SIZE_BYTES = 8192;
+/** Each process that has the store open takes one. */
+const READERS_MAX = 1024;
+const OWNER_ONLY = 0o700;
+
+export async function openFileStore(directory: string, cluster: string): Promise<Store> {
+  const database = await openDatabase(directory, cluster);
+  try {
+    return new LocalStore(backingOn(database));
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}
+
+/** Each cluster has a private folder of its own, whatever the directory's own permissions. */
+export async function openDatabase(directory: string, cluster: string): Promise<Database> {
+  if (directory === '') {
+    throw new ConfigurationError('A file store needs a directory, as in "file:.windrow".');
+  }
+  const { open } = await import('lmdb');
+  // A hash, since a cluster's name may hold a slash, or differ from another only in case.
+  const folder = createHash('sha256').update(cluster).digest('hex').slice(0, 32);
+  const path = join(resolve(directory), folder);
+  try {
+    await mkdir(path, { recursive: true, mode: OWNER_ONLY });
+    await chmod(path, OWNER_ONLY);
+    return open<unknown, Buffer>({
+      path,
+      noSubdir: false,
+      keyEncoding: 'binary',
+      encoder: { useRecords: false, copyBuffers: true },
+      pageSize: PAGE_SIZE_BYTES,
+      maxReaders: READERS_MAX,
+      // With it, a commit returns before it is flushed.
+      overlappingSync: false,
+    });
+  } catch (cause) {
+    throw new ConfigurationError(
+      `Cannot open the file store in "${resolve(directory)}": ${messageOf(cause)}. ` +
+        'Name a directory on a local disk that this user can write to.',
+      { cause },
+    );
+  }
+}
+
+function backingOn(database: Database): Backing {
+  return {
+    map: mapOn(database),
+    now: Date.now,
+    read(work) {
+      database.resetReadTxn();
+      return work();
+    },
+    write(work) {
+      try {
+        return database.transactionSync(work);
+      } catch (cause) {
+        throw new StoreUnavailableError(`Cannot write to the file store: ${messageOf(cause)}`, {
+          cause,
+        });
+      }
+    },
+    close: () => database.close(),
+  };
+}
+
+function mapOn(database: Database): OrderedMap {
+  const bytesOf = (key: string): Buffer => Buffer.from(key, 'latin1');
+  return {
+    get: <Value>(key: string) => database.get(bytesOf(key)) as Value | undefined,
+    set: (key, value) => database.putSync(bytesOf(key), value),
+    delete: (key) => database.removeSync(bytesOf(key)),
+    range<Value>(low: string, high: string, limit: number, reverse = false): [string, Value][] {
+      const found: [string, Value][] = [];
+      if (low >= high) return found;
+      const [start, end] = reverse ? [high, low] : [low, high];
+      const entries = database.getRange({
+        start: bytesOf(start),
+        end: bytesOf(end),
+        reverse,
+        exclusiveStart: reverse,
+        inclusiveEnd: reverse,
+      });
+      for (const { key, value } of entries) {
+        if (found.length >= limit) break;
+        found.push([key.toString('latin1'), value as Value]);
+      }
+      return found;
+    },
+  };
+}

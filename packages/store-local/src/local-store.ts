@@ -1,0 +1,150 @@
+// The Store over a synchronous ordered map. Each call takes effect before it returns its promise.
+
+import type {
+  Batch,
+  DueEntry,
+  DueQuery,
+  IndexHit,
+  IndexQuery,
+  MembershipStore,
+  Outcome,
+  RecordAddress,
+  Row,
+  RowQuery,
+  Store,
+  StoredRecord,
+  Writer,
+} from '#core';
+import { ClosedError, checkStoredFormat } from '#core';
+import {
+  AFTER_TEXT,
+  countKey,
+  FORMAT_KEY,
+  fromByteString,
+  RECORD_PREFIX,
+  recordKey,
+  rowPrefix,
+  successor,
+  toByteString,
+} from './keys.js';
+import { epochIn, LocalMembership } from './membership.js';
+import { applyBatch, hasDeadOwner } from './operations.js';
+import { type Backing, copyBytes, type OrderedMap } from './ordered-map.js';
+import { readDuePage, readIndexPage } from './pages.js';
+import { type RecordEntry, replaceRecord } from './records.js';
+
+export class LocalStore implements Store {
+  readonly membership: MembershipStore;
+  readonly #backing: Backing;
+  readonly #map: OrderedMap;
+
+  constructor(backing: Backing) {
+    checkStoredFormat(backing.read(() => backing.map.get<number>(FORMAT_KEY)));
+    this.#backing = refuseOnceClosed(backing);
+    this.#map = backing.map;
+    this.membership = new LocalMembership(this.#backing);
+  }
+
+  async apply(batch: Batch): Promise<Outcome[]> {
+    return this.#backing.write(() => applyBatch(this.#map, batch));
+  }
+
+  async readRecords(records: RecordAddress[]): Promise<(StoredRecord | undefined)[]> {
+    return this.#backing.read(() =>
+      records.map(({ id }) => {
+        const record = this.#map.get<RecordEntry>(recordKey(id));
+        if (!record) return undefined;
+        const { state, epoch, owner, body } = record;
+        return {
+          owner: state === 'released' ? undefined : { epoch, number: owner },
+          body: body ? copyBytes(body) : undefined,
+        };
+      }),
+    );
+  }
+
+  async readDue(query: DueQuery): Promise<DueEntry[]> {
+    return this.#backing.read(() => readDuePage(this.#map, query));
+  }
+
+  async readRows({ id }: RecordAddress, { from, to, limit }: RowQuery): Promise<Row[]> {
+    const prefix = rowPrefix(id);
+    return this.#backing.read(() =>
+      this.#map
+        .range<Uint8Array>(prefix + toByteString(from), prefix + toByteString(to), limit)
+        .map(([key, value]): Row => [key.slice(prefix.length), copyBytes(value)]),
+    );
+  }
+
+  async getRows({ id }: RecordAddress, keys: string[]): Promise<(Uint8Array | undefined)[]> {
+    const prefix = rowPrefix(id);
+    return this.#backing.read(() =>
+      keys.map((key) => {
+        const value = this.#map.get<Uint8Array>(prefix + key);
+        return value && copyBytes(value);
+      }),
+    );
+  }
+
+  async readIndex(query: IndexQuery): Promise<IndexHit[]> {
+    return this.#backing.read(() => readIndexPage(this.#map, query));
+  }
+
+  async countIndex(names: string[]): Promise<number[]> {
+    return this.#backing.read(() => names.map((name) => this.#map.get(countKey(name)) ?? 0));
+  }
+
+  async sweep(
+    writer: Writer,
+    cursor: string | undefined,
+    limit: number,
+  ): Promise<string | undefined> {
+    const map = this.#map;
+    return this.#backing.write(() => {
+      // To a writer of a past epoch, every living owner looks dead.
+      if (epochIn(map) !== writer.epoch) return undefined;
+      const page = map.range<RecordEntry>(
+        cursor ?? RECORD_PREFIX,
+        RECORD_PREFIX + AFTER_TEXT,
+        limit,
+      );
+      for (const [key, record] of page) {
+        if (record.body || !hasDeadOwner(record, writer)) continue;
+        const id = fromByteString(key.slice(RECORD_PREFIX.length));
+        replaceRecord(map, { id, partition: record.partition }, record, undefined);
+      }
+      const last = page[limit - 1];
+      return last && successor(last[0]);
+    });
+  }
+
+  async memoryPressure(): Promise<number> {
+    return 0;
+  }
+
+  onReconnect(): void {
+    // There is no connection to lose.
+  }
+
+  close(): Promise<void> {
+    return this.#backing.close();
+  }
+}
+
+function refuseOnceClosed(backing: Backing): Backing {
+  let closing: Promise<void> | undefined;
+  const open = (): Backing => {
+    if (closing) throw new ClosedError('The store is closed.');
+    return backing;
+  };
+  return {
+    map: backing.map,
+    now: () => backing.now(),
+    read: (work) => open().read(work),
+    write: (work) => open().write(work),
+    close: () => {
+      closing ??= backing.close();
+      return closing;
+    },
+  };
+}

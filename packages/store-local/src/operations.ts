@@ -1,0 +1,130 @@
+// The rules of the port's four operations. The Redis store's apply.lua keeps the same rules.
+
+import type {
+  Batch,
+  ClaimOperation,
+  CommitOperation,
+  Operation,
+  Outcome,
+  RecordAddress,
+  Writer,
+} from '#core';
+import { markKey, recordKey, rowPrefix } from './keys.js';
+import { epochIn } from './membership.js';
+import { copyBytes, type OrderedMap } from './ordered-map.js';
+import { clearRows, type RecordEntry, replaceRecord, sameIndexEntry } from './records.js';
+
+export function applyBatch(map: OrderedMap, { writer, sequence, operations }: Batch): Outcome[] {
+  if (epochIn(map) !== writer.epoch) return operations.map(() => 'epochOver');
+  const mark = markKey(writer.number);
+  if (sequence < (map.get<number>(mark) ?? 0)) return operations.map(() => 'unknown');
+  map.set(mark, sequence);
+  return operations.map((operation) => applyOperation(map, writer, operation));
+}
+
+export function hasDeadOwner(record: RecordEntry, writer: Writer): boolean {
+  if (record.state === 'released' || isOf(record, writer)) return false;
+  if (record.epoch !== writer.epoch) return true;
+  return record.owner <= writer.counter && !writer.live.includes(record.owner);
+}
+
+function isOf(record: RecordEntry, writer: Writer): boolean {
+  return record.owner === writer.number && record.epoch === writer.epoch;
+}
+
+function isVacant(record: RecordEntry, writer: Writer): boolean {
+  return record.state === 'released' || hasDeadOwner(record, writer);
+}
+
+function applyOperation(map: OrderedMap, writer: Writer, operation: Operation): Outcome {
+  const record = map.get<RecordEntry>(recordKey(operation.id));
+  switch (operation.kind) {
+    case 'claim':
+      return claim(map, writer, operation, record);
+    case 'commit':
+      return commit(map, writer, operation, record);
+    case 'defer':
+      if (record?.wakeAt !== operation.from) return 'refused';
+      replaceRecord(map, operation, record, { ...record, wakeAt: operation.to });
+      return 'done';
+    case 'purge':
+      if (!record || !isVacant(record, writer)) return 'refused';
+      if (!sameIndexEntry(record.index, operation.index)) return 'refused';
+      replaceRecord(map, operation, record, undefined);
+      return 'done';
+  }
+}
+
+function emptyRecord({ partition }: RecordAddress, writer: Writer, token: number): RecordEntry {
+  return {
+    partition,
+    state: 'claimed',
+    epoch: writer.epoch,
+    owner: writer.number,
+    token,
+    number: 0,
+    deaths: 0,
+    wakeAt: null,
+    index: null,
+    body: null,
+  };
+}
+
+function claim(
+  map: OrderedMap,
+  writer: Writer,
+  operation: ClaimOperation,
+  record: RecordEntry | undefined,
+): Outcome {
+  const { token } = operation;
+  let claimed = record ?? emptyRecord(operation, writer, token);
+  if (record) {
+    const vacant = isVacant(record, writer);
+    if (!vacant && !(isOf(record, writer) && record.token <= token)) {
+      return { claimed: false, owner: { epoch: record.epoch, number: record.owner } };
+    }
+    if (vacant || record.token !== token) {
+      const deaths = record.deaths + (hasDeadOwner(record, writer) ? 1 : 0);
+      const { epoch, number: owner } = writer;
+      claimed = { ...record, state: 'claimed', epoch, owner, token, deaths };
+    }
+  }
+  if (claimed !== record) replaceRecord(map, operation, record, claimed);
+  const { number, deaths, body } = claimed;
+  return { claimed: true, number, deaths, body: body ? copyBytes(body) : undefined };
+}
+
+function commit(
+  map: OrderedMap,
+  writer: Writer,
+  operation: CommitOperation,
+  record: RecordEntry | undefined,
+): Outcome {
+  const { token, number, create, body, wakeAt, index, release } = operation;
+  const base = record ?? (create ? emptyRecord(operation, writer, token) : undefined);
+  if (!base || !isOf(base, writer) || base.token !== token) return 'refused';
+  if (number === base.number && base.state !== 'claimed') return 'done';
+  if ((create && record) || base.state === 'released') return 'refused';
+  if (number !== base.number + 1) return 'refused';
+
+  const next: RecordEntry = { ...base, state: release ? 'released' : 'written', number };
+  if (body !== undefined) next.body = body.length > 0 ? copyBytes(body) : null;
+  if (wakeAt !== undefined) next.wakeAt = wakeAt;
+  if (index !== undefined) next.index = index && { name: index.name, score: index.score };
+  if (operation.resetDeaths) next.deaths = 0;
+  const deleted = release && !next.body;
+  if (!deleted) writeRows(map, operation);
+  replaceRecord(map, operation, record, deleted ? undefined : next);
+  return 'done';
+}
+
+function writeRows(map: OrderedMap, operation: CommitOperation): void {
+  const { id, deleteRows, putRows, newRows } = operation;
+  if (operation.clearRows) clearRows(map, id);
+  if (!(deleteRows || putRows || newRows)) return;
+  const prefix = rowPrefix(id);
+  for (const key of deleteRows ?? []) map.delete(prefix + key);
+  for (const rows of [putRows, newRows]) {
+    for (const [key, value] of rows ?? []) map.set(prefix + key, copyBytes(value));
+  }
+}

@@ -1,0 +1,28 @@
+// What the local store needs of its backing: one cluster's keys, in order, with no waiting.
+
+/** A key is a byte string: each character is below 256. A stored value is never mutated. */
+export interface OrderedMap {
+  get<Value>(key: string): Value | undefined;
+  set(key: string, value: unknown): void;
+  delete(key: string): void;
+  /** Up to `limit` entries from `low`, inclusive, to `high`, exclusive. */
+  range<Value>(low: string, high: string, limit: number, descending?: boolean): [string, Value][];
+}
+
+export interface Backing {
+  readonly map: OrderedMap;
+  /** The store's clock. */
+  now(): number;
+  /** Runs `work` on everything that has been committed, by any process. */
+  read<Result>(work: () => Result): Result;
+  /** Runs `work` alone, and returns once its writes are durable. */
+  write<Result>(work: () => Result): Result;
+  close(): Promise<void>;
+}
+
+/** Not `slice`, which on a Buffer gives a view. */
+export function copyBytes(bytes: Uint8Array): Uint8Array {
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
+}
