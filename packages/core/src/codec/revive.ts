@@ -1,0 +1,145 @@
+// Turns a freshly unpacked tree back into the value, in place. It trusts nothing: a tree that no
+// walk could have made throws, and the work is linear in the tree's size.
+
+import { SerializationError } from '../errors.js';
+import type { ReferenceBinder } from '../reference.js';
+import { defineField, MARK, Tag, typedArrayClasses } from './format.js';
+import { errorPrototypes, markedPrototype } from './registry.js';
+
+export function revive(tree: unknown, binder: ReferenceBinder): unknown {
+  if (typeof tree !== 'object' || tree === null) return tree;
+  if (Array.isArray(tree)) {
+    return tree[0] === MARK ? reviveTagged(tree, binder) : reviveItems(tree, binder);
+  }
+  check(Object.getPrototypeOf(tree) === Object.prototype);
+  const object = tree as Record<string, unknown>;
+  for (const name of Object.keys(object)) {
+    const value = object[name];
+    if (typeof value === 'object') object[name] = revive(value, binder);
+  }
+  return object;
+}
+
+function check(isExpected: boolean): asserts isExpected {
+  if (!isExpected) throw new TypeError('The value has a part of an unknown shape.');
+}
+
+function reviveItems(items: unknown, binder: ReferenceBinder): unknown[] {
+  check(Array.isArray(items));
+  for (let index = 0; index < items.length; index++) {
+    const item: unknown = items[index];
+    if (typeof item !== 'object') continue;
+    if (Array.isArray(item) && item[0] === MARK && item[1] === Tag.hole) delete items[index];
+    else items[index] = revive(item, binder);
+  }
+  return items;
+}
+
+function reviveString(tree: unknown, binder: ReferenceBinder): string {
+  const text = revive(tree, binder);
+  check(typeof text === 'string');
+  return text;
+}
+
+function reviveTagged(node: unknown[], binder: ReferenceBinder): unknown {
+  const [, tag, first, second] = node;
+  switch (tag) {
+    case Tag.negativeZero:
+      return -0;
+    case Tag.text:
+      check(Buffer.isBuffer(first));
+      return first.toString('utf16le');
+    case Tag.bigint: {
+      const magnitude = BigInt(`0x${reviveString(second, binder)}`);
+      return first === true ? -magnitude : magnitude;
+    }
+    case Tag.date:
+      check(typeof first === 'number');
+      return new Date(first);
+    case Tag.regExp:
+      return new RegExp(reviveString(first, binder), reviveString(second, binder));
+    case Tag.bytes:
+      return reviveBytes(reviveString(first, binder), second);
+    case Tag.map: {
+      const map = new Map<unknown, unknown>();
+      const entries = reviveItems(first, binder);
+      for (let at = 0; at < entries.length; at += 2) map.set(entries[at], entries[at + 1]);
+      return map;
+    }
+    case Tag.set:
+      return new Set(reviveItems(first, binder));
+    case Tag.object:
+      return defineFields({}, reviveItems(first, binder));
+    case Tag.bareObject:
+      return defineFields(Object.create(null), reviveItems(first, binder));
+    case Tag.instance:
+      return defineFields(createInstance(reviveString(first, binder)), reviveItems(second, binder));
+    case Tag.error:
+      return reviveError(node, binder);
+    case Tag.reference:
+      return binder.bindReference(reviveString(first, binder), reviveString(second, binder));
+    default:
+      throw new TypeError('The value has a part of an unknown kind.');
+  }
+}
+
+function reviveBytes(name: string, bytes: unknown): object {
+  check(Buffer.isBuffer(bytes) && bytes.byteLength === bytes.buffer.byteLength);
+  if (name === 'Buffer') return bytes;
+  if (name === 'ArrayBuffer') return bytes.buffer;
+  const View = typedArrayClasses.get(name);
+  check(View !== undefined);
+  return new View(bytes.buffer as ArrayBuffer);
+}
+
+function defineFields(target: object, fields: unknown[], enumerable = true): object {
+  for (let at = 0; at < fields.length; at += 2) {
+    const name = fields[at];
+    check(typeof name === 'string');
+    defineField(target, name, fields[at + 1], enumerable);
+  }
+  return target;
+}
+
+function createInstance(name: string): object {
+  const prototype = markedPrototype(name);
+  if (prototype !== undefined) return Object.create(prototype);
+  throw new SerializationError(
+    `A value holds an instance of the class marked @serializable(${JSON.stringify(name)}), which ` +
+      'this process does not know. Import the module that declares it, and not only its type.',
+  );
+}
+
+function reviveError(
+  [, , known, marked, hidden, fields]: unknown[],
+  binder: ReferenceBinder,
+): object {
+  const parts = defineFields(Object.create(null), reviveItems(hidden, binder)) as Partial<Error>;
+  let error: Error;
+  if (known === 'DOMException') error = new DOMException(parts.message, parts.name);
+  else {
+    // An error of a class that is unknown here still tells the caller what went wrong.
+    const prototype =
+      (marked === null ? undefined : markedPrototype(reviveString(marked, binder))) ??
+      errorPrototypes.get(reviveString(known, binder)) ??
+      Error.prototype;
+    error = new Error();
+    // Before the prototype changes, so that no getter of the class runs to make this stack.
+    delete error.stack;
+    Object.setPrototypeOf(error, prototype);
+  }
+  defineFields(error, reviveItems(fields, binder));
+  for (const [name, value] of Object.entries(parts)) {
+    if (name !== 'name' || !inheritsName(error, value)) defineField(error, name, value, false);
+  }
+  return error;
+}
+
+function inheritsName(error: Error, name: unknown): boolean {
+  try {
+    return error.name === name;
+  } catch {
+    // A getter that needs a #private field.
+    return false;
+  }
+}
