@@ -1,0 +1,49 @@
+// What a handler is given.
+
+import type { Logger } from 'pino';
+import type { CallOptions, Duration, GrainClass, GrainRef, Headers, Services } from '#core';
+import type { RunStarter } from './client.js';
+
+export interface JobContext extends RunStarter {
+  readonly runId: string;
+  /** From 1. */
+  readonly attempt: number;
+  /** Aborts on cancel, at the job's `timeout`, and when a stopping silo runs out of time. */
+  readonly signal: AbortSignal;
+  /** Passed on to children and grain calls. An interceptor may replace them for the attempt. */
+  headers: Headers;
+  /** Its lines also show in `watch()`. Silent while `isReplaying`. */
+  readonly log: Logger;
+  readonly services: Services;
+  readonly isDurable: boolean;
+  /** True while a durable handler goes over results that it has seen before. */
+  readonly isReplaying: boolean;
+  /** Shows in `info()` and `watch()`. Any small value: a fraction, or `{ done, total }`. */
+  progress(value: unknown): void;
+  grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G>;
+}
+
+/** All that goes through it is a step: done once, stored, and given back on replay. */
+export interface DurableContext extends JobContext {
+  /** Runs `work` and stores its outcome afterwards, so a crash can run it again. */
+  record<Value>(name: string, work: () => Value): Promise<Awaited<Value>>;
+  now(): Date;
+  uuid(): string;
+  uuidV7(): string;
+  /** From 0, inclusive, to 1, exclusive. */
+  random(): number;
+  /** From `min` (default 0), inclusive, to `max` (default 2³¹), exclusive. */
+  randomInt(max?: number): number;
+  randomInt(min: number, max: number): number;
+  /** False for a run that passed this point before the call was added, and otherwise true. */
+  patched(id: string): boolean;
+  sleep(duration: Duration): Promise<void>;
+  /** The payload of the next event of this name, or `undefined` at the timeout. */
+  waitFor<Payload = unknown>(event: string): Promise<Payload>;
+  waitFor<Payload = unknown>(
+    event: string,
+    options: { timeout?: Duration | undefined },
+  ): Promise<Payload | undefined>;
+  /** Starts the handler again with this input and an empty history. Never settles. */
+  continueAsNew(input?: unknown): Promise<never>;
+}

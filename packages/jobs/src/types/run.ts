@@ -1,0 +1,145 @@
+// What can be seen of a run, and done to it.
+
+import type { Headers } from '#core';
+
+export type RunStatus = 'pending' | 'running' | 'suspended' | 'succeeded' | 'failed' | 'canceled';
+
+export type StepKind =
+  | 'record'
+  /** A child whose result the run waits for. */
+  | 'run'
+  /** A child that the run only starts. */
+  | 'trigger'
+  /** `result()` of a handle. */
+  | 'result'
+  /** Any other method of a handle. */
+  | 'handle'
+  /** A call to a grain. */
+  | 'call'
+  | 'sleep'
+  | 'waitFor'
+  /** `now`, `uuid`, `uuidV7`, `random` or `randomInt`. */
+  | 'value'
+  | 'patch'
+  /** An item of a streaming job. */
+  | 'yield';
+
+/** A step that has begun and not ended. */
+export interface OpenStep {
+  step: number;
+  kind: StepKind;
+  /** The job, the event, the record's name or `Grain.method`. */
+  name: string;
+  /** The run that it waits for. */
+  runId?: string | undefined;
+  /** When a sleep ends, or a wait times out. */
+  until?: Date | undefined;
+}
+
+export interface RunInfo<Output = unknown> {
+  id: string;
+  job: string;
+  status: RunStatus;
+  isDurable: boolean;
+  /** Attempts begun so far: 0 until the first. */
+  attempt: number;
+  parentId: string | undefined;
+  input: unknown;
+  /** Once it has succeeded. */
+  result: Output | undefined;
+  /** Why it failed or was canceled; or, while attempts remain, why the last one failed. */
+  error: Error | undefined;
+  /** The last value given to `ctx.progress`. */
+  progress: unknown;
+  headers: Headers;
+  priority: number;
+  queue: string | undefined;
+  createdAt: Date;
+  /** Of the first attempt. */
+  startedAt: Date | undefined;
+  finishedAt: Date | undefined;
+  /** When a delayed run, or its next attempt, may start. */
+  notBefore: Date | undefined;
+  isCancelRequested: boolean;
+  /** Steps taken so far. */
+  steps: number;
+  /** The oldest open steps of an unfinished durable run: at most 16. */
+  waitingFor: OpenStep[];
+}
+
+interface HistoryPlace {
+  /** From 0. Pass the last one plus 1 as `from` to read on. */
+  index: number;
+  at: Date;
+  /** The entry as it is stored, in base64. `replayHistory` reads only this. */
+  encoded: string;
+}
+
+export type HistoryEntry = HistoryPlace &
+  (
+    | { type: 'started'; job: string; runId: string; input: unknown }
+    | {
+        type: 'step';
+        step: number;
+        kind: StepKind;
+        name: string;
+        /** A child's input, a call's arguments, a sleep's milliseconds or a yielded item. */
+        input: unknown;
+        /** What a step of kind `value` gave. */
+        value?: unknown;
+        /** The other run, if the step has one. */
+        runId?: string | undefined;
+      }
+    | { type: 'completed'; step: number; value: unknown }
+    | { type: 'failed'; step: number; error: unknown }
+    | { type: 'event'; name: string; payload: unknown }
+    | { type: 'cancelRequested' }
+    /** Attempt number `attempt` failed. The next one does the steps in `redo` again. */
+    | { type: 'attemptFailed'; attempt: number; error: unknown; redo: number[] }
+    | { type: 'ended'; status: RunStatus; result: unknown; error: unknown }
+  );
+
+export interface HistoryOptions {
+  /** The first index. Default 0. */
+  from?: number | undefined;
+  /** Default: all. */
+  limit?: number | undefined;
+}
+
+export type WatchEvent = {
+  /** Pass it as `after` to go on from here. */
+  cursor: string;
+  at: Date;
+} & (
+  | { type: 'status'; status: RunStatus; attempt: number }
+  | { type: 'progress'; progress: unknown }
+  | { type: 'log'; level: string; message: string; fields: Record<string, unknown> }
+);
+
+export interface WatchOptions {
+  /** The `cursor` of the last event seen. */
+  after?: string | undefined;
+  /** With `false`, ends after what is stored now. Default: ends when the run does. */
+  follow?: boolean | undefined;
+  /** Ends the watch, with no error. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface RunHandle<Output = unknown> {
+  readonly id: string;
+  /** Rejects with `JobRunError` if the run fails or is canceled. `signal` only stops the wait. */
+  result(options?: { signal?: AbortSignal | undefined }): Promise<Output>;
+  /** Rejects with `NotFoundError` if there is no such run. */
+  info(): Promise<RunInfo<Output>>;
+  history(options?: HistoryOptions): Promise<HistoryEntry[]>;
+  /** The current status and its changes, with progress and logs from the oldest that is kept. */
+  watch(options?: WatchOptions): AsyncIterableIterator<WatchEvent>;
+  /** For a durable run's `ctx.waitFor`. The event is kept until it is awaited. */
+  send(event: string, payload?: unknown): Promise<void>;
+  /** Does nothing to a finished run. `force` ends the run without waiting for its handler. */
+  cancel(options?: { force?: boolean | undefined }): Promise<void>;
+  /** Starts a new run of the same job, with the same input. */
+  rerun(): Promise<RunHandle<Output>>;
+  /** Gives a failed run a new set of attempts. A durable run keeps its history. */
+  resume(): Promise<void>;
+}
