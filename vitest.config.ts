@@ -1,9 +1,37 @@
+// Tests run on the source. Those that start real processes go last, and with two cores to each
+// file, since a silo that is starved of CPU loses its lease.
+
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 const conditions = ['windrow-source', 'node', 'import', 'default'];
+const cores = availableParallelism();
 
 export default defineConfig({
   resolve: { conditions },
   ssr: { resolve: { conditions } },
-  test: { testTimeout: 60_000, hookTimeout: 60_000 },
+  test: {
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: 'unit',
+          include: ['{packages,benchmarks,scripts}/**/*.test.ts'],
+          maxWorkers: Math.min(cores, 8),
+          sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'cluster',
+          include: ['{cluster-tests,samples}/**/*.test.ts'],
+          maxWorkers: Math.max(1, Math.min(Math.floor(cores / 2), 4)),
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
+  },
 });

@@ -1,0 +1,72 @@
+// Makes sure of the programs that tests start: a Redis server and a browser. No test is skipped
+// for want of one, so a program that cannot be had stops the run here, with what to do.
+
+import { fail, succeeds } from './run.mjs';
+
+type Program = 'redis' | 'chromium';
+
+interface PackageManager {
+  readonly command: string;
+  readonly refresh?: string[];
+  readonly install: string[];
+  readonly packages: Readonly<Record<Program, string>>;
+}
+
+const usual = { redis: 'redis', chromium: 'chromium' };
+
+const managers: readonly PackageManager[] = [
+  {
+    command: 'apt-get',
+    refresh: ['update', '-qq'],
+    install: ['install', '-y', '-qq', '--no-install-recommends'],
+    packages: { ...usual, redis: 'redis-server' },
+  },
+  { command: 'dnf', install: ['install', '-y'], packages: usual },
+  { command: 'apk', install: ['add'], packages: usual },
+  { command: 'pacman', install: ['-S', '--noconfirm', '--needed'], packages: usual },
+  { command: 'zypper', install: ['--non-interactive', 'install'], packages: usual },
+  { command: 'brew', install: ['install'], packages: usual },
+];
+
+const BROWSERS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
+
+function answers(program: string, argument = '--version'): boolean {
+  return succeeds(program, [argument], { stdio: 'ignore', timeout: 30_000 });
+}
+
+function install(program: Program): void {
+  const manager = managers.find(({ command }) => answers(command));
+  if (manager === undefined) return;
+  const name = manager.packages[program];
+  console.log(`The tests need ${name}. Installing it with ${manager.command}.`);
+
+  const needsSudo = manager.command !== 'brew' && process.getuid?.() !== 0;
+  const sudo = process.stdin.isTTY ? ['sudo'] : ['sudo', '--non-interactive'];
+  for (const args of [manager.refresh, [...manager.install, name]]) {
+    if (args === undefined) continue;
+    const line = ['env', 'DEBIAN_FRONTEND=noninteractive', manager.command, ...args];
+    const [first = '', ...rest] = needsSudo ? [...sudo, ...line] : line;
+    succeeds(first, rest);
+  }
+}
+
+/** Prefers the program to a container, since the Sentinel and Cluster tests need it. */
+export function ensureRedis(): void {
+  if (answers('redis-server')) return;
+  install('redis');
+  if (answers('redis-server')) return;
+  if (!answers('docker', 'info')) {
+    fail('The tests need Redis 7 or newer. Put redis-server on PATH, or start Docker.');
+  }
+  console.log(
+    'There is no redis-server on PATH, so the tests start Redis in Docker. ' +
+      'The Sentinel and Cluster tests fail without redis-server.',
+  );
+}
+
+export function ensureBrowser(): void {
+  const isPresent = (): boolean => BROWSERS.some((browser) => answers(browser));
+  if (isPresent()) return;
+  install('chromium');
+  if (!isPresent()) fail(`The tests need a browser. Put one of ${BROWSERS.join(', ')} on PATH.`);
+}
