@@ -22,7 +22,5 @@ export interface Backing {
 
 /** Not `slice`, which on a Buffer gives a view. */
 export function copyBytes(bytes: Uint8Array): Uint8Array {
-  const copy = Buffer.allocUnsafeSlow(bytes.length);
-  copy.set(bytes);
-  return copy;
+  return new Uint8Array(bytes);
 }

@@ -1,0 +1,123 @@
+// Starts a Redis for a test: redis-server from PATH, else a container. It is never skipped.
+
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { freePort, hasRedisServer, LOOPBACK, sendCommand, spawnRedis } from './redis-process.js';
+
+export interface TestRedis {
+  url: string;
+  port: number;
+  /** SIGKILL. The data stays, for `restart`. */
+  kill(): Promise<void>;
+  /** Kills it if it is running, and starts it on the same port and data. */
+  restart(): Promise<void>;
+  /** SIGSTOP. */
+  freeze(): Promise<void>;
+  thaw(): Promise<void>;
+  /** Kills it and deletes its data. */
+  stop(): Promise<void>;
+  command<Reply = unknown>(...args: (string | number | Buffer)[]): Promise<Reply>;
+}
+
+export interface RedisOptions {
+  /** More arguments for redis-server. They override the defaults. */
+  args?: string[];
+}
+
+type Lifecycle = Omit<TestRedis, 'url' | 'port' | 'command'>;
+
+export const DURABLE = ['--save', '', '--appendonly', 'yes', '--appendfsync', 'always'];
+const CONTAINER_IMAGE = 'redis:7';
+const PORT_ATTEMPTS = 5;
+
+export function startRedis({ args = [] }: RedisOptions = {}): Promise<TestRedis> {
+  return startServer(async () => [...DURABLE, ...args], { inContainer: !hasRedisServer() });
+}
+
+/** `argsOf` is asked again if another process takes a port first. */
+export async function startServer(
+  argsOf: () => Promise<string[]>,
+  { inContainer = false, config = '' } = {},
+): Promise<TestRedis> {
+  for (let attempt = 1; ; attempt++) {
+    const [port, args] = [await freePort(), await argsOf()];
+    try {
+      const lifecycle = await (inContainer
+        ? startContainer(port, args)
+        : startProcess(port, args, config));
+      const passwordAt = args.indexOf('--requirepass');
+      const password = passwordAt < 0 ? undefined : args[passwordAt + 1];
+      return {
+        ...lifecycle,
+        url: `redis://${LOOPBACK}:${port}`,
+        port,
+        command: <Reply>(...command: (string | number | Buffer)[]) =>
+          sendCommand({ host: LOOPBACK, port, password }, command) as Promise<Reply>,
+      };
+    } catch (error) {
+      if (attempt === PORT_ATTEMPTS || !/already (in use|allocated)/.test(`${error}`)) throw error;
+    }
+  }
+}
+
+async function startProcess(port: number, args: string[], config: string): Promise<Lifecycle> {
+  const directory = await mkdtemp(join(tmpdir(), 'windrow-redis-'));
+  const removeData = (): Promise<void> =>
+    rm(directory, { recursive: true, force: true, maxRetries: 3 });
+  // Sentinels and reconfigured replicas need a file to write to.
+  const configFile = join(directory, 'redis.conf');
+  await writeFile(configFile, `${config}\n`);
+  const all = [configFile, '--bind', LOOPBACK, '--port', `${port}`, '--dir', directory, ...args];
+  let server = await spawnRedis(all).catch(async (error) => {
+    await removeData();
+    throw error;
+  });
+  return {
+    kill: () => server.kill(),
+    async restart() {
+      await server.kill();
+      server = await spawnRedis(all);
+    },
+    freeze: async () => server.signal('SIGSTOP'),
+    thaw: async () => server.signal('SIGCONT'),
+    async stop() {
+      await server.kill();
+      await removeData();
+    },
+  };
+}
+
+/** The container idles and the server runs inside it, so that a kill keeps the port and data. */
+async function startContainer(port: number, args: string[]): Promise<Lifecycle> {
+  const { GenericContainer, Wait } = await import('testcontainers');
+  const container = await new GenericContainer(CONTAINER_IMAGE)
+    .withExposedPorts({ container: 6379, host: port })
+    .withCommand(['sh', '-c', 'echo idle; while :; do sleep 1; done'])
+    .withWaitStrategy(Wait.forLogMessage('idle'))
+    .start()
+    .catch((cause: unknown) => {
+      throw new Error(`These tests need redis-server on PATH, or Docker: ${cause}`, { cause });
+    });
+  const shell = async (script: string, ...rest: string[]): Promise<void> => {
+    await container.exec(['sh', '-c', script, 'sh', ...rest]);
+  };
+  const kill = (): Promise<void> =>
+    shell('kill -9 $(cat /data/pid) && rm /data/pid; while redis-cli ping; do sleep 0.05; done');
+  const start = (): Promise<void> =>
+    shell(
+      'redis-server --daemonize yes --pidfile /data/pid --dir /data "$@" && ' +
+        'until redis-cli ping | grep -E "PONG|NOAUTH"; do sleep 0.05; done',
+      ...args,
+    );
+  await start();
+  return {
+    kill,
+    restart: () => kill().then(start),
+    freeze: () => shell('kill -STOP $(cat /data/pid)'),
+    thaw: () => shell('kill -CONT $(cat /data/pid)'),
+    async stop() {
+      await container.stop();
+    },
+  };
+}

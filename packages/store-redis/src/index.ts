@@ -1,0 +1,57 @@
+// The Store on Redis: one server, a primary under Sentinel, or Redis Cluster.
+
+import type { Logger } from 'pino';
+import { ConfigurationError, type Store } from '#core';
+import { Keys } from './keys.js';
+import type { LinkSettings } from './link.js';
+import { RedisCluster } from './redis-cluster.js';
+import { RedisStore } from './redis-store.js';
+import { checkDurability } from './server-info.js';
+import { parseTarget, type RedisTarget } from './target.js';
+import { SinglePrimary } from './topology.js';
+
+export type { RedisTarget } from './target.js';
+
+export interface RedisStoreOptions {
+  cluster: string;
+  /** Accept a Redis with no append-only file. */
+  allowVolatileStore: boolean;
+  /** Where there are replicas, the fewest that must confirm a write. Default: 1. */
+  minReplicas?: number | undefined;
+  /** `false` for a client, which writes nothing. */
+  checkDurability: boolean;
+  log: Logger;
+}
+
+export async function openRedisStore(
+  target: RedisTarget,
+  options: RedisStoreOptions,
+): Promise<Store> {
+  const { log, minReplicas } = options;
+  if (minReplicas !== undefined && !(Number.isInteger(minReplicas) && minReplicas >= 0)) {
+    throw new ConfigurationError('minReplicas must be a whole number, 0 or more.');
+  }
+  const parsed = parseTarget(target);
+  const keys = new Keys(options.cluster);
+  const listeners = new Set<() => void>();
+  const onReconnect = (): void => {
+    for (const listener of listeners) listener();
+  };
+  const settings: LinkSettings = { log, minReplicas, onReconnect };
+  const topology =
+    parsed.kind === 'cluster'
+      ? new RedisCluster(parsed.seeds, parsed.access, settings)
+      : new SinglePrimary(parsed.endpoint, settings);
+  try {
+    await topology.open();
+    for (const link of options.checkDurability ? topology.primaries() : []) {
+      checkDurability(await link.info(), link.label, options.allowVolatileStore);
+    }
+    const store = new RedisStore(topology, keys, listeners);
+    await store.membership.checkFormat();
+    return store;
+  } catch (error) {
+    topology.close();
+    throw error;
+  }
+}

@@ -1,0 +1,222 @@
+// One connection to one primary. It reconnects by itself, and never queues or resends a command:
+// a rejection means "outcome unknown". A confirmed script counts only once replicas have it.
+
+import { isIP } from 'node:net';
+import { Redis, type RedisOptions } from 'ioredis';
+import type { Logger } from 'pino';
+import { ConfigurationError, messageOf, StoreUnavailableError } from '#core';
+import { type Script, type ScriptName, scriptNamed } from './scripts.js';
+import { onlineReplicas, parseInfo, type ServerInfo } from './server-info.js';
+import type { Endpoint } from './target.js';
+
+export interface ScriptCall {
+  script: ScriptName;
+  base: string;
+  /** Told whether a WAIT will follow. */
+  arguments(replicated: boolean): (string | Buffer)[];
+  /** Whether the reply counts only once replicas have all that the script wrote and saw. */
+  confirm: boolean;
+}
+
+export interface LinkSettings {
+  log: Logger;
+  minReplicas: number | undefined;
+  onReconnect(): void;
+}
+
+/** The script ran on the primary, but a failover could undo it. */
+export class UnconfirmedError extends StoreUnavailableError {}
+
+const OPEN_TIMEOUT_MS = 4000;
+const WAIT_TIMEOUT_MS = 1000;
+const REPLICA_POLL_MS = 1000;
+const REFUSED_SETTING = /^(WRONGPASS|NOAUTH|NOPERM)|DB index|SELECT is not allowed/;
+
+const CONNECTION_OPTIONS = {
+  lazyConnect: true,
+  protocol: 2,
+  disableClientInfo: true,
+  enableOfflineQueue: false,
+  autoResendUnfulfilledCommands: false,
+  maxRetriesPerRequest: 0,
+  connectTimeout: 3000,
+  socketTimeout: 8000,
+  disconnectTimeout: 50,
+  maxLoadingRetryTime: 100,
+  retryStrategy: (attempt: number): number => Math.min(attempt * 25, 250),
+  // A primary that has become a replica: find the new one, and do not resend.
+  reconnectOnError: (error: Error): boolean => error.message.includes('READONLY'),
+  failoverDetector: true,
+  sentinelCommandTimeout: 1000,
+  sentinelRetryStrategy: (): number => 100,
+  sentinelReconnectStrategy: (): number => 1000,
+} satisfies RedisOptions;
+
+export class Link {
+  readonly label: string;
+  /** Whether a replica is known to stand by, even while none is connected. */
+  expectsReplicas: boolean;
+  readonly #redis: Redis;
+  readonly #settings: LinkSettings;
+  readonly #loaded = new Set<Script>();
+  readonly #opened: Promise<void>;
+  #state: 'opening' | 'up' | 'down' | 'closed' = 'opening';
+  #lastProblem = 'no answer';
+  #replicas = 0;
+  #poll: NodeJS.Timeout | undefined;
+
+  constructor({ label, options }: Endpoint, settings: LinkSettings) {
+    this.label = label;
+    this.expectsReplicas = options.sentinels !== undefined;
+    this.#settings = settings;
+    this.#redis = new Redis({ ...CONNECTION_OPTIONS, ...withServerName(options) });
+    this.#redis.on('close', () => this.#markDown());
+    this.#opened = this.#connect();
+    this.#opened.catch(() => {});
+  }
+
+  get isUp(): boolean {
+    return this.#state === 'up';
+  }
+
+  /** Settles with the first attempt to connect. The link keeps trying until it is closed. */
+  opened(): Promise<void> {
+    return this.#opened;
+  }
+
+  async run<Reply>(call: ScriptCall): Promise<Reply> {
+    if (!this.isUp) throw this.#unavailable(this.#lastProblem);
+    const script = scriptNamed(call.script);
+    const isLoaded = this.#loaded.has(script);
+    const replicas = call.confirm ? this.#requiredReplicas() : 0;
+    const rest = ['1', call.base, ...call.arguments(replicas > 0)];
+    this.#loaded.add(script);
+    try {
+      const reply = this.#redis.callBuffer(isLoaded ? 'evalsha' : 'eval', [
+        isLoaded ? script.sha : script.source,
+        ...rest,
+      ]) as Promise<Reply>;
+      return await (replicas > 0 ? this.#confirmed(reply, replicas) : reply);
+    } catch (error) {
+      if (error instanceof UnconfirmedError) throw error;
+      if (!(isLoaded && messageOf(error).startsWith('NOSCRIPT'))) throw this.#failure(error);
+      this.#loaded.delete(script);
+      return this.run(call);
+    }
+  }
+
+  async command<Reply>(name: string, ...rest: (string | number)[]): Promise<Reply> {
+    try {
+      return (await this.#redis.call(name, rest)) as Reply;
+    } catch (error) {
+      throw this.#failure(error);
+    }
+  }
+
+  async info(...sections: string[]): Promise<ServerInfo> {
+    return parseInfo(await this.command('info', ...sections));
+  }
+
+  close(): void {
+    this.#state = 'closed';
+    this.#lastProblem = 'the store is closed';
+    clearInterval(this.#poll);
+    this.#redis.disconnect();
+  }
+
+  #connect(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const fail = (error: unknown): void => {
+        clearTimeout(deadline);
+        if (this.#state !== 'closed') this.#lastProblem = messageOf(error);
+        reject(this.#openingFailure(error));
+      };
+      const deadline = setTimeout(() => {
+        const loading = this.#redis.status === 'connect' ? ', or it is still loading its data' : '';
+        reject(this.#unavailable(`no answer in ${OPEN_TIMEOUT_MS / 1000} s${loading}`));
+      }, OPEN_TIMEOUT_MS).unref();
+      this.#redis.on('error', fail);
+      this.#redis.on('ready', () => {
+        this.#countReplicas().then(() => {
+          clearTimeout(deadline);
+          this.#markUp();
+          resolve();
+        }, fail);
+      });
+      this.#redis.connect().catch(fail);
+      this.#poll = setInterval(() => this.#recountReplicas(), REPLICA_POLL_MS).unref();
+    });
+  }
+
+  #markUp(): void {
+    if (this.#state === 'closed') return;
+    const isBack = this.#state === 'down';
+    this.#state = 'up';
+    this.#lastProblem = 'the connection was lost';
+    if (!isBack) return;
+    this.#settings.log.info(`Connected to ${this.label} again.`);
+    this.#settings.onReconnect();
+  }
+
+  #markDown(): void {
+    this.#loaded.clear();
+    if (!this.isUp) return;
+    this.#state = 'down';
+    this.#settings.log.warn(`Lost a connection to ${this.label}. Reconnecting.`);
+  }
+
+  #requiredReplicas(): number {
+    if (this.#replicas === 0 && !this.expectsReplicas) return 0;
+    return Math.max(this.#replicas, this.#settings.minReplicas ?? 1);
+  }
+
+  async #countReplicas(): Promise<void> {
+    this.#replicas = onlineReplicas(await this.info('replication'));
+    if (this.#replicas > 0 && this.#settings.minReplicas !== undefined) this.expectsReplicas = true;
+  }
+
+  #recountReplicas(): void {
+    if (this.isUp) this.#countReplicas().catch(() => {});
+  }
+
+  async #confirmed<Reply>(reply: Promise<Reply>, replicas: number): Promise<Reply> {
+    const waiting = this.#redis.wait(replicas, WAIT_TIMEOUT_MS);
+    const [result, confirmations] = await Promise.all([reply, waiting]);
+    if (confirmations >= replicas) return result;
+    this.#recountReplicas();
+    throw new UnconfirmedError(
+      `${this.label} has ${confirmations} of the ${replicas} replicas that must confirm a write. ` +
+        'Bring its replicas back, or lower minReplicas.',
+    );
+  }
+
+  #openingFailure(error: unknown): Error {
+    const problem = messageOf(error);
+    if (!REFUSED_SETTING.test(problem)) return this.#unavailable(problem);
+    return new ConfigurationError(
+      `${this.label} refused the connection (${problem}). Check the user, password and database.`,
+    );
+  }
+
+  #failure(error: unknown): Error {
+    const isReply = error instanceof Error && error.name === 'ReplyError';
+    if (!isReply) return this.#unavailable(this.#lastProblem);
+    // The cause is only the text: ioredis hangs the command's arguments on its errors.
+    return new StoreUnavailableError(`${this.label} answered: ${error.message}`, {
+      cause: error.message,
+    });
+  }
+
+  #unavailable(problem: string): Error {
+    return new StoreUnavailableError(
+      `Cannot reach ${this.label} (${problem}). Check that it is running, and its address.`,
+    );
+  }
+}
+
+/** Node sends no server name unless it is told to, and hosted Redis often routes by it. */
+function withServerName(options: RedisOptions): RedisOptions {
+  const { tls, host } = options;
+  if (typeof tls !== 'object' || !host || isIP(host)) return options;
+  return { ...options, tls: { servername: host, ...tls } };
+}

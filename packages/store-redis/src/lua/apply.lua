@@ -1,0 +1,254 @@
+-- Applies a batch: one MGET, then every decision, then the writes, grouped.
+-- ARGV[1]: the batch, as written by batch.ts. ARGV[2] and on: its large bodies, in order.
+-- Returns one outcome for the whole batch, or { place, outcome, record, large body } for each
+-- operation that is not simply done. The local store's operations.ts keeps the same rules.
+
+local CLAIM, COMMIT, CREATE, DEFER, PURGE = 1, 2, 3, 4, 5 -- and 6 sweeps
+local REFUSED, UNKNOWN, FULL, EPOCH_OVER, GRANTED, TAKEN = 1, 2, 3, 4, 5, 6
+local CLAIMED, WRITTEN, RELEASED = 1, 2, 3
+local SAME_BODY, LARGE_BODY = 0, 2 -- and 1 is a small body
+local SAME_ROWS, CLEAR_ROWS = 0, 2 -- and 1 changes some
+local SAME_ENTRY = '='
+local UNPACK_MAX = 4000 -- Lua's unpack fails at 8,000 values
+local packStruct, blob = struct.pack, ARGV[1]
+
+local epoch, writer, sequence, counter, live, count, at =
+  unpackStruct('<Hc0Bc0Bc0dI4c0I4', blob)
+local self = writer .. ':' .. epoch
+
+local gate = call('HMGET', gateKey, 'epoch', writer)
+if gate[1] ~= epoch then return EPOCH_OVER end
+if sequence == '' then
+  sequence = gate[2] or '0' -- a sweep, which is in no sequence
+elseif gate[2] and tonumber(sequence) < tonumber(gate[2]) then
+  return UNKNOWN
+end
+
+-- Every batch makes this write, so the WAIT after a repeat or a refusal covers what it saw.
+local isFull = type(redis.pcall('HSET', gateKey, writer, sequence)) == 'table'
+if isFull then
+  writeEvenIfFull()
+  call('HSET', gateKey, writer, sequence) -- raises any error other than a lack of memory
+end
+
+local keys, stored = {}, nil
+for i = 1, count do keys[i], at = unpackStruct('<Hc0', blob, at) end
+for first = 1, count, UNPACK_MAX do
+  local values = call('MGET', unpack(keys, first, math.min(first + UNPACK_MAX - 1, count)))
+  if stored then
+    for i = 1, #values do stored[first + i - 1] = values[i] end
+  else
+    stored = values
+  end
+end
+
+-- What is to be written. False means "delete".
+local strings = {} -- key -> record or large body
+local entries = {} -- shard -> member -> whether it is present
+local rowChanges = {} -- in order: { key, clear, keys to delete, ZADD arguments }
+local exceptions, nextLargeBody = {}, 2
+
+local function isDead(owner)
+  if owner == self then return false end
+  local number, ownerEpoch = string.match(owner, '^(%d+):(.*)$')
+  return ownerEpoch ~= epoch
+    or (tonumber(number) <= counter and not string.find(live, ',' .. number .. ',', 1, true))
+end
+
+local function moveEntries(key, oldDue, due, oldIndex, index)
+  local shard, id = sub(key, 1, #base), sub(key, #base + 3)
+  local members = entries[shard]
+  if not members then
+    members = {}
+    entries[shard] = members
+  end
+  if oldDue ~= due then
+    if oldDue ~= '' then members[oldDue .. id] = false end
+    if due ~= '' then members[due .. id] = true end
+  end
+  if oldIndex ~= index then
+    if oldIndex ~= '' then members[oldIndex .. id] = false end
+    if index ~= '' then members[index .. id] = true end
+  end
+end
+
+local function delete(key, hasLargeBody, hasRows, due, index)
+  strings[key] = false
+  if hasLargeBody == 1 then strings[keyBeside(key, 'b')] = false end
+  if hasRows == 1 then rowChanges[#rowChanges + 1] = { keyBeside(key, 'w'), true, {}, {} } end
+  moveEntries(key, due, '', index, '')
+end
+
+local function largeBodyOf(key)
+  local bodyKey = keyBeside(key, 'b')
+  return strings[bodyKey] or call('GET', bodyKey)
+end
+
+local function readRows()
+  local deleted, added, deletedCount, addedCount = {}, {}, nil, nil
+  deletedCount, addedCount, at = unpackStruct('<I4I4', blob, at)
+  for i = 1, deletedCount do deleted[i], at = unpackStruct('<Hc0', blob, at) end
+  for i = 2, addedCount * 2, 2 do
+    added[i - 1] = '0'
+    added[i], at = unpackStruct('<I4c0', blob, at)
+  end
+  return deleted, added
+end
+
+for place = 1, count do
+  local kind, release, resetDeaths, bodyChange, rowChange, newToken, newNumber, newDue, newIndex,
+    newBody, following = unpackStruct('<BBBBBddBc0Hc0Hc0', blob, at)
+  at = following
+  local deletedRows, addedRows
+  if rowChange ~= SAME_ROWS then deletedRows, addedRows = readRows() end
+  if bodyChange == LARGE_BODY then
+    newBody, nextLargeBody = ARGV[nextLargeBody], nextLargeBody + 1
+  end
+
+  local key = keys[place]
+  local record = strings[key]
+  if record == nil then record = stored[place] end
+  local state, hasLargeBody, hasRows, token, number, deaths, owner, due, index, bodyAt
+  if record then
+    state, hasLargeBody, hasRows, token, number, deaths, owner, due, index, bodyAt =
+      unpackStruct(HEADER, record)
+  else
+    state, hasLargeBody, hasRows, token, number, deaths, owner, due, index, bodyAt =
+      CLAIMED, 0, 0, newToken, 0, 0, self, '', '', 1
+  end
+
+  -- A branch that sets `body` has the record written again, from the fields above.
+  local outcome, body
+  if kind == COMMIT or kind == CREATE then
+    if owner ~= self or token ~= newToken or not (record or kind == CREATE) then
+      outcome = REFUSED
+    elseif newNumber == number and state ~= CLAIMED then
+      outcome = nil -- a repeat
+    elseif newNumber ~= number + 1 or state == RELEASED or (record and kind == CREATE) then
+      outcome = REFUSED
+    elseif isFull and (kind == CREATE or not (
+      release == 1
+      or (newDue == '' and due ~= '') -- the end of its unfinished work
+      or (not (addedRows and addedRows[1])
+        and #newBody <= (hasLargeBody == 1 and #largeBodyOf(key) or #record - bodyAt + 1))
+    )) then
+      outcome = FULL
+    else
+      if bodyChange == SAME_BODY then
+        body = record and sub(record, bodyAt) or ''
+      elseif bodyChange == LARGE_BODY then
+        strings[keyBeside(key, 'b')], hasLargeBody, body = newBody, 1, ''
+      else
+        if hasLargeBody == 1 then strings[keyBeside(key, 'b')] = false end
+        hasLargeBody, body = 0, newBody
+      end
+      if release == 1 and body == '' and hasLargeBody == 0 then
+        body = nil
+        delete(key, 0, hasRows, due, index)
+      else
+        if newDue == SAME_ENTRY then newDue = due end
+        if newIndex == SAME_ENTRY then newIndex = index end
+        if newDue ~= due or newIndex ~= index then
+          moveEntries(key, due, newDue, index, newIndex)
+        end
+        if addedRows then
+          local clear = rowChange == CLEAR_ROWS and hasRows == 1
+          if clear then hasRows = 0 end
+          rowChanges[#rowChanges + 1] =
+            { keyBeside(key, 'w'), clear, hasRows == 1 and deletedRows or {}, addedRows }
+          if addedRows[1] then hasRows = 1 end
+        end
+        if resetDeaths == 1 then deaths = 0 end
+        state, number, due, index = release == 1 and RELEASED or WRITTEN, newNumber, newDue, newIndex
+      end
+    end
+  elseif kind == CLAIM then
+    outcome = GRANTED
+    if not record then
+      if isFull then outcome = FULL else body = '' end
+    elseif state == RELEASED or isDead(owner) or (owner == self and token < newToken) then
+      if state ~= RELEASED and owner ~= self then deaths = deaths + 1 end
+      state, owner, token, body = CLAIMED, self, newToken, sub(record, bodyAt)
+    elseif owner ~= self or token > newToken then
+      outcome = TAKEN
+    end
+  elseif not record then
+    outcome = REFUSED
+  elseif kind == DEFER then
+    -- A defer has no index entry, and sends the due entry that it expects in that field.
+    if due == newIndex then
+      moveEntries(key, due, newDue, '', '')
+      due, body = newDue, sub(record, bodyAt)
+    else
+      outcome = REFUSED
+    end
+  else
+    local canGo
+    if kind == PURGE then
+      canGo = index == newIndex and (state == RELEASED or isDead(owner))
+    else
+      canGo = hasLargeBody == 0 and bodyAt > #record and isDead(owner)
+    end
+    if canGo then delete(key, hasLargeBody, hasRows, due, index) else outcome = REFUSED end
+  end
+
+  if body then
+    record = packStruct(HEADER, state, hasLargeBody, hasRows, token, number, deaths,
+      #owner, owner, #due, due, #index, index) .. body
+    strings[key] = record
+  end
+  if outcome then
+    local exception = { place, outcome }
+    if outcome >= GRANTED then exception[3] = record end
+    if outcome == GRANTED and hasLargeBody == 1 then exception[4] = largeBodyOf(key) end
+    exceptions[#exceptions + 1] = exception
+  end
+end
+
+-- UNPACK_MAX is even, so a pair of arguments is never split.
+local function callInChunks(command, key, arguments)
+  local length = #arguments
+  for first = 1, length, UNPACK_MAX do
+    local last = math.min(first + UNPACK_MAX - 1, length)
+    if key then
+      call(command, key, unpack(arguments, first, last))
+    else
+      call(command, unpack(arguments, first, last))
+    end
+  end
+end
+
+local pairsToSet, keysToDelete, length = {}, {}, 0
+for key, value in pairs(strings) do
+  if value then
+    pairsToSet[length + 1], pairsToSet[length + 2], length = key, value, length + 2
+  else
+    keysToDelete[#keysToDelete + 1] = key
+  end
+end
+callInChunks('MSET', nil, pairsToSet)
+callInChunks('DEL', nil, keysToDelete)
+
+for shard, members in pairs(entries) do
+  local added, removed, addedLength = {}, {}, 0
+  for member, isPresent in pairs(members) do
+    if isPresent then
+      added[addedLength + 1], added[addedLength + 2], addedLength = '0', member, addedLength + 2
+    else
+      removed[#removed + 1] = member
+    end
+  end
+  callInChunks('ZREM', shard .. 'entries', removed)
+  callInChunks('ZADD', shard .. 'entries', added)
+end
+
+for _, change in ipairs(rowChanges) do
+  local key, clear, deleted, added = unpack(change)
+  if clear then call('UNLINK', key) end
+  for _, rowKey in ipairs(deleted) do
+    call('ZREMRANGEBYLEX', key, '[' .. rowKey, '(' .. rowKey .. '\1')
+  end
+  callInChunks('ZADD', key, added)
+end
+
+return exceptions

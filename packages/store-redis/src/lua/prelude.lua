@@ -1,0 +1,48 @@
+-- Stands before every script.
+--
+-- KEYS[1] is what the keys of one shard start with, and no key has that name. While Redis Cluster
+-- moves a slot it refuses a command that names an absent key, so no script sees half a shard.
+--
+-- The scripts have no "#!lua" line. Over maxmemory, Redis then refuses only a first write that
+-- may take memory, which lets a script learn that Redis is full and still go on.
+
+local call, unpackStruct, sub = redis.call, struct.unpack, string.sub
+local base = KEYS[1]
+
+-- A hash of the shard's epoch, and of each writer's latest sequence by its number.
+local gateKey = base .. 'gate'
+
+-- A record's header: state, hasLargeBody, hasRows, token, number, deaths, owner, due entry and
+-- index entry. A small body follows it.
+local HEADER = '<BBBddI4Hc0Bc0Hc0'
+
+local function writeEvenIfFull()
+  call('DEL', base)
+end
+
+-- WAIT covers only what came before its connection's last write.
+local function giveWaitAWrite()
+  writeEvenIfFull()
+  call('SET', base .. 'touch', '')
+end
+
+-- The key of a record's large body ('b') or of its rows ('w').
+local function keyBeside(recordKey, letter)
+  return sub(recordKey, 1, #base) .. letter .. sub(recordKey, #base + 2)
+end
+
+-- Admits this epoch's batches, and drops the sequences of writers that are known to be dead.
+local function openGate(epoch, counter, isLive)
+  if call('HGET', gateKey, 'epoch') ~= epoch then call('DEL', gateKey) end
+  call('HSET', gateKey, 'epoch', epoch)
+  for _, field in ipairs(call('HKEYS', gateKey)) do
+    local number = tonumber(field)
+    if number and number <= counter and not isLive[field] then call('HDEL', gateKey, field) end
+  end
+end
+
+local function setOf(list)
+  local set = {}
+  for _, item in ipairs(list) do set[item] = true end
+  return set
+end

@@ -1,0 +1,88 @@
+// Gathers the reads of one tick into few calls of read.lua.
+
+import type { RecordAddress } from '#core';
+import { BlobWriter } from './blob.js';
+import type { Keys } from './keys.js';
+import { carrierOf, type Topology } from './topology.js';
+
+/** Members of a sorted set, between two bounds as ZRANGEBYLEX takes them. */
+export interface MemberRange {
+  partition: number;
+  key: string;
+  low: string | Uint8Array;
+  high: string | Uint8Array;
+}
+
+export type RecordReply = [record: Buffer | null, largeBody?: Buffer];
+
+interface Gathering {
+  blob: BlobWriter;
+  count: number;
+  confirm: boolean;
+  answers: Promise<unknown[]>;
+}
+
+const KIND = { record: 1, range: 2, reverseRange: 3, count: 4 } as const;
+const REQUESTS_PER_CALL_MAX = 1024;
+
+export class Reader {
+  readonly #topology: Topology;
+  readonly #keys: Keys;
+  /** By shard. */
+  readonly #gatherings = new Map<number, Gathering>();
+
+  constructor(topology: Topology, keys: Keys) {
+    this.#topology = topology;
+    this.#keys = keys;
+  }
+
+  /** Shows nothing that a failover could undo. */
+  record({ id, partition }: RecordAddress): Promise<RecordReply> {
+    const key = `${this.#keys.base(partition)}r:${id}`;
+    return this.#ask(KIND.record, { partition, key, low: '', high: '' }, 0, true);
+  }
+
+  /** Shows nothing that a failover could undo. */
+  rows(range: MemberRange, limit: number): Promise<Buffer[]> {
+    return this.#ask(KIND.range, range, limit, true);
+  }
+
+  entries(range: MemberRange, limit: number, descending: boolean): Promise<Buffer[]> {
+    return this.#ask(descending ? KIND.reverseRange : KIND.range, range, limit, false);
+  }
+
+  count(range: MemberRange): Promise<number> {
+    return this.#ask(KIND.count, range, 0, false);
+  }
+
+  #ask<Answer>(kind: number, range: MemberRange, limit: number, confirm: boolean): Promise<Answer> {
+    const shard = carrierOf(this.#topology, range.partition);
+    let gathering = this.#gatherings.get(shard);
+    if (!gathering || gathering.count === REQUESTS_PER_CALL_MAX) gathering = this.#gather(shard);
+    gathering.blob.byte(kind).field(2, range.key).field(2, range.low).field(2, range.high);
+    gathering.blob.field(1, `${Math.min(Math.max(limit, 0), Number.MAX_SAFE_INTEGER)}`);
+    gathering.confirm ||= confirm;
+    const place = gathering.count++;
+    return gathering.answers.then((answers) => answers[place] as Answer);
+  }
+
+  #gather(shard: number): Gathering {
+    const send = (): Promise<unknown[]> => {
+      if (this.#gatherings.get(shard) === gathering) this.#gatherings.delete(shard);
+      return this.#topology.run('data', shard, {
+        script: 'read',
+        base: this.#keys.base(shard),
+        arguments: (replicated) => [gathering.blob.finish(), replicated ? '1' : '0'],
+        confirm: gathering.confirm,
+      });
+    };
+    const gathering: Gathering = {
+      blob: new BlobWriter(512),
+      count: 0,
+      confirm: false,
+      answers: new Promise((resolve) => process.nextTick(resolve)).then(send),
+    };
+    this.#gatherings.set(shard, gathering);
+    return gathering;
+  }
+}

@@ -1,0 +1,154 @@
+// Routes shards to the primaries of a Redis Cluster. ioredis's own Cluster would not do: a WAIT
+// must follow its script on one connection, and ASK must never be followed into half a shard.
+
+import { setTimeout as delay } from 'node:timers/promises';
+import type { RedisOptions } from 'ioredis';
+import { ConfigurationError, StoreUnavailableError } from '#core';
+import { MEMBERSHIP_SHARD, SHARD_SLOTS } from './keys.js';
+import { Link, type LinkSettings, type ScriptCall } from './link.js';
+import { checkMode } from './server-info.js';
+import { type HostAndPort, labelOf } from './target.js';
+import type { Lane, Topology } from './topology.js';
+
+type SlotNode = [host: string | null, port: number];
+type SlotRange = [first: number, last: number, primary: SlotNode, ...replicas: SlotNode[]];
+
+const REFRESH_INTERVAL_MS = 1000;
+const REFRESH_TIMEOUT_MS = 500;
+const RETRY_DELAY_MS = 25;
+/** How long a read or a membership call waits for a slot that is being moved. */
+const RETRIES_MAX = 120;
+const SLOT_IS_MOVING = /^(MOVED|ASK|TRYAGAIN) /;
+
+export class RedisCluster implements Topology {
+  readonly isSharded = true;
+  readonly #seeds: HostAndPort[];
+  readonly #access: RedisOptions;
+  readonly #settings: LinkSettings;
+  /** By lane and address. */
+  readonly #links = new Map<string, Link>();
+  /** By shard. */
+  readonly #routes: (Link | undefined)[] = [];
+  /** Every node that the last map named, and the seeds. */
+  #known: HostAndPort[];
+  #turn = 0;
+  #refreshing: Promise<void> | undefined;
+  #poll: NodeJS.Timeout | undefined;
+  #isClosed = false;
+
+  constructor(seeds: HostAndPort[], access: RedisOptions, settings: LinkSettings) {
+    this.#seeds = seeds;
+    this.#known = seeds;
+    this.#access = access;
+    this.#settings = settings;
+  }
+
+  async open(): Promise<void> {
+    const attempts = this.#seeds.map(async (seed) => {
+      const link = this.#linkTo('data', seed);
+      await link.opened();
+      checkMode(await link.info(), link.label, true);
+      return { seed, ranges: await link.command<SlotRange[]>('cluster', 'slots') };
+    });
+    const { seed, ranges } = await Promise.any(attempts).catch(({ errors }: AggregateError) => {
+      throw errors.find((error) => error instanceof ConfigurationError) ?? errors[0];
+    });
+    this.#adopt(ranges, seed);
+    await Promise.all(SHARD_SLOTS.map((_, shard) => this.#routeOf(shard).opened()));
+    this.#poll = setInterval(() => this.#refresh(), REFRESH_INTERVAL_MS).unref();
+  }
+
+  async run<Reply>(_lane: Lane, shard: number, call: ScriptCall): Promise<Reply> {
+    for (let retries = 0; ; retries++) {
+      try {
+        return await this.#routeOf(shard).run<Reply>(call);
+      } catch (error) {
+        const refreshed = this.#refresh();
+        // A batch is not held back, since the outcomes of its other partitions would wait too.
+        const canWait = call.script !== 'apply' && retries < RETRIES_MAX;
+        if (!canWait || !SLOT_IS_MOVING.test(`${(error as Error).cause}`)) throw error;
+        await refreshed;
+        await delay(RETRY_DELAY_MS);
+      }
+    }
+  }
+
+  primaries(): Link[] {
+    return [...new Set(this.#routes.slice(0, MEMBERSHIP_SHARD))].filter((link) => !!link);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    clearInterval(this.#poll);
+    for (const link of this.#links.values()) link.close();
+  }
+
+  #routeOf(shard: number): Link {
+    const link = this.#routes[shard];
+    if (link) return link;
+    throw new StoreUnavailableError(
+      `No node of the Redis Cluster serves slot ${SHARD_SLOTS[shard]}. Assign all of its slots.`,
+    );
+  }
+
+  #linkTo(lane: Lane, address: HostAndPort): Link {
+    const key = `${lane} ${labelOf(address)}`;
+    const endpoint = {
+      label: `Redis at ${labelOf(address)}`,
+      options: { ...this.#access, ...address },
+    };
+    const link = this.#links.get(key) ?? new Link(endpoint, this.#settings);
+    this.#links.set(key, link);
+    return link;
+  }
+
+  #refresh(): Promise<void> {
+    this.#refreshing ??= this.#askNextNode()
+      .catch(() => {})
+      .finally(() => {
+        this.#refreshing = undefined;
+      });
+    return this.#refreshing;
+  }
+
+  /** Nodes take turns, so one that is dead, frozen or cut off cannot keep the map stale. */
+  async #askNextNode(): Promise<void> {
+    if (this.#isClosed) return;
+    const node = this.#known[this.#turn++ % this.#known.length] as HostAndPort;
+    const link = this.#linkTo('data', node);
+    const asking = (link.isUp ? Promise.resolve() : link.opened()).then(() =>
+      link.command<SlotRange[]>('cluster', 'slots'),
+    );
+    const ranges = await Promise.race([asking, delay(REFRESH_TIMEOUT_MS, [], { ref: false })]);
+    if (ranges.length > 0 && !this.#isClosed) this.#adopt(ranges, node);
+  }
+
+  #adopt(ranges: SlotRange[], source: HostAndPort): void {
+    const addressOf = ([host, port]: SlotNode): HostAndPort => ({
+      host: host || source.host,
+      port,
+    });
+    const moved = new Set<Link>();
+    for (const [shard, slot] of SHARD_SLOTS.entries()) {
+      const range = ranges.find(([first, last]) => first <= slot && slot <= last);
+      if (!range) continue;
+      const [, , primary, ...replicas] = range;
+      const lane = shard === MEMBERSHIP_SHARD ? 'membership' : 'data';
+      const link = this.#linkTo(lane, addressOf(primary));
+      link.expectsReplicas = replicas.length > 0;
+      if ((this.#routes[shard] ?? link) !== link) moved.add(link);
+      this.#routes[shard] = link;
+    }
+    const named = ranges.flatMap(([, , ...nodes]) => nodes.map(addressOf));
+    const known = new Map([...named, ...this.#seeds].map((node) => [labelOf(node), node]));
+    this.#known = [...known.values()];
+    for (const [key, link] of this.#links) {
+      if (this.#routes.includes(link) || known.has(key.replace(/^data /, ''))) continue;
+      link.close();
+      this.#links.delete(key);
+    }
+    // The new primary may have been a replica that was behind.
+    const announce = (): void => this.#settings.onReconnect();
+    if (moved.size > 0) Promise.allSettled([...moved].map((link) => link.opened())).then(announce);
+  }
+}

@@ -1,0 +1,171 @@
+// The Store on Redis. A batch is one script call, or one for each partition on Redis Cluster.
+
+import type * as Port from '#core';
+import {
+  type ApplyReply,
+  decodeOutcomes,
+  encodeBatch,
+  type ScriptOperation,
+  type SweepOperation,
+} from './batch.js';
+import { EntryPages } from './entry-pages.js';
+import { type Keys, MEMBERSHIP_SHARD, PARTITIONS } from './keys.js';
+import { decodeRecord, decodeRow, rowBound } from './layout.js';
+import { UnconfirmedError } from './link.js';
+import { RedisMembership } from './membership.js';
+import { Reader } from './reader.js';
+import { memoryShare } from './server-info.js';
+import type { Topology } from './topology.js';
+
+export class RedisStore implements Port.Store {
+  readonly membership: RedisMembership;
+  readonly #topology: Topology;
+  readonly #keys: Keys;
+  readonly #reader: Reader;
+  readonly #pages: EntryPages;
+  readonly #reconnectListeners: Set<() => void>;
+
+  constructor(topology: Topology, keys: Keys, reconnectListeners: Set<() => void>) {
+    this.membership = new RedisMembership(topology, keys);
+    this.#topology = topology;
+    this.#keys = keys;
+    this.#reader = new Reader(topology, keys);
+    this.#pages = new EntryPages(this.#reader, keys);
+    this.#reconnectListeners = reconnectListeners;
+  }
+
+  apply({ writer, sequence, operations }: Port.Batch): Promise<Port.Outcome[]> {
+    return this.#apply(writer, sequence, operations);
+  }
+
+  readRecords(records: Port.RecordAddress[]): Promise<(Port.StoredRecord | undefined)[]> {
+    return Promise.all(
+      records.map(async (address) => {
+        const [record, largeBody] = await this.#reader.record(address);
+        if (!record) return undefined;
+        const { released, owner, body } = decodeRecord(record, largeBody);
+        return { owner: released ? undefined : owner, body };
+      }),
+    );
+  }
+
+  async readDue({ partitions, until, after, limit }: Port.DueQuery): Promise<Port.DueEntry[]> {
+    const entries = await this.#pages.read([undefined], partitions, {
+      to: until,
+      after: after && { score: after.at, id: after.id },
+      limit,
+    });
+    return entries.map(({ id, partition, score }) => ({ id, partition, at: score }));
+  }
+
+  async readRows(record: Port.RecordAddress, query: Port.RowQuery): Promise<Port.Row[]> {
+    const { partition } = record;
+    const key = this.#keys.rows(record);
+    const range = {
+      partition,
+      key,
+      low: `[${rowBound(query.from)}`,
+      high: `(${rowBound(query.to)}`,
+    };
+    return (await this.#reader.rows(range, query.limit)).map(decodeRow);
+  }
+
+  getRows(record: Port.RecordAddress, keys: string[]): Promise<(Uint8Array | undefined)[]> {
+    return Promise.all(
+      keys.map(async (key) => {
+        const [row] = await this.readRows(record, { from: key, to: `${key}\0`, limit: 1 });
+        return row?.[1];
+      }),
+    );
+  }
+
+  readIndex(query: Port.IndexQuery): Promise<Port.IndexHit[]> {
+    return this.#pages.read(query.names, PARTITIONS, query);
+  }
+
+  countIndex(names: string[]): Promise<number[]> {
+    return Promise.all(names.map((name) => this.#pages.count(name)));
+  }
+
+  /** The cursor is a server's place among the primaries, and its SCAN cursor. */
+  async sweep(
+    writer: Port.Writer,
+    cursor: string | undefined,
+    limit: number,
+  ): Promise<string | undefined> {
+    const [place = '0', scanCursor = '0'] = cursor?.split(':') ?? [];
+    const primaries = this.#topology.primaries();
+    const link = primaries[Number(place)];
+    if (!link) return undefined;
+    const scan = [scanCursor, 'MATCH', this.#keys.recordPattern, 'COUNT', limit];
+    const [next, keys] = await link.command<[string, string[]]>('scan', ...scan);
+    const sweeps = keys.map(
+      (key): SweepOperation => ({ kind: 'sweep', ...this.#keys.addressOf(key) }),
+    );
+    await this.#apply(writer, undefined, sweeps);
+    if (next !== '0') return `${place}:${next}`;
+    return link === primaries.at(-1) ? undefined : `${Number(place) + 1}:0`;
+  }
+
+  async memoryPressure(): Promise<number> {
+    const infos = await Promise.all(this.#topology.primaries().map((link) => link.info('memory')));
+    return Math.max(0, ...infos.map(memoryShare));
+  }
+
+  onReconnect(listener: () => void): void {
+    this.#reconnectListeners.add(listener);
+  }
+
+  async close(): Promise<void> {
+    this.#reconnectListeners.clear();
+    this.#topology.close();
+  }
+
+  async #apply(
+    writer: Port.Writer,
+    sequence: number | undefined,
+    operations: ScriptOperation[],
+  ): Promise<Port.Outcome[]> {
+    if (operations.length === 0) return [];
+    if (!this.#topology.isSharded) {
+      return this.#applyTo(MEMBERSHIP_SHARD, writer, sequence, operations);
+    }
+    const groups = new Map<number, number[]>();
+    for (const [place, { partition }] of operations.entries()) {
+      const places = groups.get(partition);
+      if (places) places.push(place);
+      else groups.set(partition, [place]);
+    }
+    const outcomes = operations.map((): Port.Outcome => 'unknown');
+    const calls = [...groups].map(async ([partition, places]) => {
+      const group = places.map((place) => operations[place] as ScriptOperation);
+      const results = await this.#applyTo(partition, writer, sequence, group);
+      for (const [i, place] of places.entries()) outcomes[place] = results[i] as Port.Outcome;
+    });
+    // One partition's failure leaves only its own outcomes unknown.
+    const settled = await Promise.allSettled(calls);
+    if (settled.every(({ status }) => status === 'rejected')) await calls[0];
+    return outcomes;
+  }
+
+  async #applyTo(
+    shard: number,
+    writer: Port.Writer,
+    sequence: number | undefined,
+    operations: ScriptOperation[],
+  ): Promise<Port.Outcome[]> {
+    const batch = encodeBatch(this.#keys, writer, sequence, operations);
+    try {
+      const reply = await this.#topology.run<ApplyReply>('data', shard, {
+        script: 'apply',
+        base: this.#keys.base(shard),
+        arguments: () => batch,
+        confirm: true,
+      });
+      return decodeOutcomes(reply, operations.length);
+    } catch (error) {
+      if (error instanceof UnconfirmedError) return operations.map(() => 'unknown');
+      throw error;
+    }
+  }
+}
