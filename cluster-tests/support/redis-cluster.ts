@@ -54,9 +54,8 @@ export async function startRedisCluster({ replicas = 0 } = {}): Promise<TestRedi
   };
   const beginMove = async (shard: number): Promise<SlotMove> => {
     const from = await primaryOf(shard);
-    const primaries = [...new Set((await slotMap()).map(primaryAt))].sort(
-      (a, b) => a.port - b.port,
-    );
+    const serving = (await slotMap()).map(primaryAt);
+    const primaries = servers.filter((server) => serving.includes(server));
     const to = primaries[(primaries.indexOf(from) + 1) % primaries.length] as TestRedis;
     return beginSlotMove(SHARD_SLOTS[shard] as number, from, to, primaries);
   };

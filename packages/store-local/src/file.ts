@@ -2,8 +2,9 @@
 // an asynchronous one would hold every process's write lock while user code blocks the event loop.
 
 import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { chmod, mkdir } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import type { RootDatabase } from 'lmdb';
 import { ConfigurationError, messageOf, type Store, StoreUnavailableError } from '#core';
 import { LocalStore } from './local-store.js';
@@ -37,7 +38,7 @@ export async function openDatabase(directory: string, cluster: string): Promise<
   const folder = createHash('sha256').update(cluster).digest('hex').slice(0, 32);
   const path = join(resolve(directory), folder);
   try {
-    await mkdir(path, { recursive: true, mode: OWNER_ONLY });
+    await makeDirectory(path);
     await chmod(path, OWNER_ONLY);
     return open<unknown, Buffer>({
       path,
@@ -56,6 +57,15 @@ export async function openDatabase(directory: string, cluster: string): Promise<
       { cause },
     );
   }
+}
+
+/** Node's recursive mkdir can loop for ever on a file system that refuses with ENOENT. */
+async function makeDirectory(path: string): Promise<void> {
+  if (existsSync(path) || dirname(path) === path) return;
+  await makeDirectory(dirname(path));
+  await mkdir(path, OWNER_ONLY).catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EEXIST') throw error;
+  });
 }
 
 function backingOn(database: Database): Backing {

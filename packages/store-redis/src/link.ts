@@ -63,6 +63,7 @@ export class Link {
   #state: 'opening' | 'up' | 'down' | 'closed' = 'opening';
   #lastProblem = 'no answer';
   #replicas = 0;
+  #hadReplicas = false;
   #poll: NodeJS.Timeout | undefined;
 
   constructor({ label, options }: Endpoint, settings: LinkSettings) {
@@ -137,11 +138,18 @@ export class Link {
       }, OPEN_TIMEOUT_MS).unref();
       this.#redis.on('error', fail);
       this.#redis.on('ready', () => {
-        this.#countReplicas().then(() => {
-          clearTimeout(deadline);
-          this.#markUp();
-          resolve();
-        }, fail);
+        this.#countReplicas().then(
+          () => {
+            clearTimeout(deadline);
+            this.#markUp();
+            resolve();
+          },
+          (error) => {
+            fail(error);
+            if (this.#redis.status === 'ready' && this.#state !== 'closed')
+              this.#redis.disconnect(true);
+          },
+        );
       });
       this.#redis.connect().catch(fail);
       this.#poll = setInterval(() => this.#recountReplicas(), REPLICA_POLL_MS).unref();
@@ -166,13 +174,14 @@ export class Link {
   }
 
   #requiredReplicas(): number {
-    if (this.#replicas === 0 && !this.expectsReplicas) return 0;
+    const mustStayReplicated = this.#hadReplicas && this.#settings.minReplicas !== undefined;
+    if (this.#replicas === 0 && !this.expectsReplicas && !mustStayReplicated) return 0;
     return Math.max(this.#replicas, this.#settings.minReplicas ?? 1);
   }
 
   async #countReplicas(): Promise<void> {
     this.#replicas = onlineReplicas(await this.info('replication'));
-    if (this.#replicas > 0 && this.#settings.minReplicas !== undefined) this.expectsReplicas = true;
+    this.#hadReplicas ||= this.#replicas > 0;
   }
 
   #recountReplicas(): void {

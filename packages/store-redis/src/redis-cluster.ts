@@ -92,7 +92,7 @@ export class RedisCluster implements Topology {
   }
 
   #linkTo(lane: Lane, address: HostAndPort): Link {
-    const key = `${lane} ${labelOf(address)}`;
+    const key = linkKey(lane, address);
     const endpoint = {
       label: `Redis at ${labelOf(address)}`,
       options: { ...this.#access, ...address },
@@ -128,7 +128,7 @@ export class RedisCluster implements Topology {
       host: host || source.host,
       port,
     });
-    const moved = new Set<Link>();
+    const before = [...this.#routes];
     for (const [shard, slot] of SHARD_SLOTS.entries()) {
       const range = ranges.find(([first, last]) => first <= slot && slot <= last);
       if (!range) continue;
@@ -136,19 +136,29 @@ export class RedisCluster implements Topology {
       const lane = shard === MEMBERSHIP_SHARD ? 'membership' : 'data';
       const link = this.#linkTo(lane, addressOf(primary));
       link.expectsReplicas = replicas.length > 0;
-      if ((this.#routes[shard] ?? link) !== link) moved.add(link);
       this.#routes[shard] = link;
     }
     const named = ranges.flatMap(([, , ...nodes]) => nodes.map(addressOf));
     const known = new Map([...named, ...this.#seeds].map((node) => [labelOf(node), node]));
     this.#known = [...known.values()];
+    this.#retireLinks(before);
+    // A shard's new primary may have been a replica that was behind.
+    const moved = this.#routes.filter((link, shard) => (before[shard] ?? link) !== link);
+    if (moved.length === 0) return;
+    Promise.allSettled(moved.map((link) => link?.opened())).then(this.#settings.onReconnect);
+  }
+
+  /** Closing the link to a deposed primary also fails what still waits for it. */
+  #retireLinks(formerRoutes: (Link | undefined)[]): void {
+    const known = new Set(this.#known.map((node) => linkKey('data', node)));
     for (const [key, link] of this.#links) {
-      if (this.#routes.includes(link) || known.has(key.replace(/^data /, ''))) continue;
+      if (this.#routes.includes(link) || (known.has(key) && !formerRoutes.includes(link))) continue;
       link.close();
       this.#links.delete(key);
     }
-    // The new primary may have been a replica that was behind.
-    const announce = (): void => this.#settings.onReconnect();
-    if (moved.size > 0) Promise.allSettled([...moved].map((link) => link.opened())).then(announce);
   }
+}
+
+function linkKey(lane: Lane, address: HostAndPort): string {
+  return `${lane} ${labelOf(address)}`;
 }
