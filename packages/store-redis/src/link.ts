@@ -72,8 +72,9 @@ export class Link {
     this.#settings = settings;
     this.#redis = new Redis({ ...CONNECTION_OPTIONS, ...withServerName(options) });
     this.#redis.on('close', () => this.#markDown());
+    for (const event of ['connect', 'error']) this.#redis.on(event, () => this.#guardSocket());
     this.#opened = this.#connect();
-    this.#opened.catch(() => {});
+    this.#opened.catch(ignore);
   }
 
   get isUp(): boolean {
@@ -122,7 +123,13 @@ export class Link {
     this.#state = 'closed';
     this.#lastProblem = 'the store is closed';
     clearInterval(this.#poll);
+    this.#guardSocket();
     this.#redis.disconnect();
+  }
+
+  /** ioredis listens for one error a socket. TLS can raise a second, which would end the process. */
+  #guardSocket(): void {
+    this.#redis.stream?.off('error', ignore).on('error', ignore);
   }
 
   #connect(): Promise<void> {
@@ -185,7 +192,7 @@ export class Link {
   }
 
   #recountReplicas(): void {
-    if (this.isUp) this.#countReplicas().catch(() => {});
+    if (this.isUp) this.#countReplicas().catch(ignore);
   }
 
   async #confirmed<Reply>(reply: Promise<Reply>, replicas: number): Promise<Reply> {
@@ -222,6 +229,8 @@ export class Link {
     );
   }
 }
+
+function ignore(): void {}
 
 /** Node sends no server name unless it is told to, and hosted Redis often routes by it. */
 function withServerName(options: RedisOptions): RedisOptions {
