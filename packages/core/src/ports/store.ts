@@ -125,7 +125,8 @@ export interface ClaimOperation extends RecordAddress {
 /**
  * Writes, if this silo and token hold the record and `number` is the stored number plus one.
  * A repeat of the last write (same silo, token and number, released or not) succeeds again and
- * changes nothing. Anything else is refused. In each part below, `undefined` means "unchanged".
+ * changes nothing, unless that write deleted the record. Anything else is refused.
+ * In each part below, `undefined` means "unchanged".
  */
 export interface CommitOperation extends RecordAddress {
   kind: 'commit';
@@ -176,7 +177,10 @@ export interface Writer extends Incarnation {
 /** Operations are applied in order, each atomically and alone. One record may appear twice. */
 export interface Batch {
   writer: Writer;
-  /** Rises with each batch. A partition applies nothing older than this writer's latest. */
+  /**
+   * Rises with each batch. A partition applies nothing older than this writer's latest, and answers
+   * `'unknown'`.
+   */
   sequence: number;
   operations: Operation[];
 }
@@ -186,7 +190,10 @@ export type Outcome =
   | 'refused'
   /** It may or may not have been applied. Send it again. */
   | 'unknown'
-  /** Not applied: the store is out of memory. Releases, defers and purges never get this. */
+  /**
+   * Not applied: the store is out of memory. Only what makes a record, or grows one without
+   * releasing it or clearing its wake time, gets this.
+   */
   | 'full'
   /** Not applied: the partition is not of the writer's epoch, so the store was emptied. */
   | 'epochOver'
