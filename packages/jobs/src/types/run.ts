@@ -92,6 +92,8 @@ export type HistoryEntry = HistoryPlace &
       }
     | { type: 'completed'; step: number; value: unknown }
     | { type: 'failed'; step: number; error: unknown }
+    /** A later attempt asked for this step again, and got what it gave before. */
+    | { type: 'reused'; step: number }
     | { type: 'event'; name: string; payload: unknown }
     | { type: 'cancelRequested' }
     /** Attempt number `attempt` failed. The next one does the steps in `redo` again. */

@@ -1,0 +1,128 @@
+// A run's handle: the same for a client and inside a job.
+
+import { checkKey, checkOptionNames, toWholeNumber } from '#core';
+import type { CancelOrder, RunSpec } from '../protocol.js';
+import type {
+  HistoryEntry,
+  HistoryOptions,
+  RunHandle,
+  RunInfo,
+  WatchEvent,
+  WatchOptions,
+} from '../types/run.js';
+import { readHistory } from './history.js';
+import { toInfo } from './info.js';
+import { attempt, type RunPort, type Work } from './port.js';
+import { checkSignal } from './requests.js';
+import { pollEvents } from './watch.js';
+
+export class Handle<Output> implements RunHandle<Output> {
+  readonly #port: RunPort;
+  readonly #isForeign: boolean;
+
+  constructor(
+    readonly id: string,
+    port: RunPort,
+    isForeign: boolean,
+  ) {
+    this.#port = port;
+    this.#isForeign = isForeign;
+  }
+
+  result(options: { signal?: AbortSignal | undefined } = {}): Promise<Output> {
+    return this.#step(() => {
+      checkOptionNames(options, ['signal'], 'result()');
+      checkSignal(options.signal, 'result()');
+      return this.#port.result(this.id, this.#isForeign, options.signal) as Promise<Output>;
+    });
+  }
+
+  info(): Promise<RunInfo<Output>> {
+    return this.#step(() =>
+      this.#perform('info', [], async (gateway) => {
+        const record = await gateway.withValues(this.id, await gateway.read(this.id));
+        return toInfo(gateway.client, this.id, record) as RunInfo<Output>;
+      }),
+    );
+  }
+
+  history(options: HistoryOptions = {}): Promise<HistoryEntry[]> {
+    return this.#step(() => {
+      checkOptionNames(options, ['from', 'limit'], 'history()');
+      const from = toWholeNumber(options.from ?? 0, '"from" of history()', 0);
+      const limit = toWholeNumber(options.limit ?? 2 ** 52, '"limit" of history()');
+      return this.#perform('history', [from, limit], (gateway) =>
+        readHistory(gateway, this.id, from, from + limit),
+      );
+    });
+  }
+
+  async *watch(options: WatchOptions = {}): AsyncIterableIterator<WatchEvent> {
+    checkOptionNames(options, ['after', 'follow', 'signal'], 'watch()');
+    const { follow = true, signal } = options;
+    checkSignal(signal, 'watch()');
+    for (let cursor = options.after; !signal?.aborted; ) {
+      const page = await this.#step(() =>
+        this.#perform('watch', [], (gateway, _token, ending) =>
+          pollEvents(gateway, this.id, cursor, follow, signal ?? ending),
+        ),
+      );
+      yield* page.events;
+      if (page.isOver) return;
+      cursor = page.events.at(-1)?.cursor ?? cursor;
+    }
+  }
+
+  send(event: string, payload?: unknown): Promise<void> {
+    return this.#step(() => {
+      checkKey(event, "An event's name");
+      const bytes = this.#port.codec.encode(payload, 'payload');
+      return this.#perform('send', [event, payload], async (gateway, token) => {
+        await gateway.call(this.id, 'event', [token, event, bytes]);
+      });
+    });
+  }
+
+  cancel(options: { force?: boolean | undefined } = {}): Promise<void> {
+    return this.#step(() => {
+      checkOptionNames(options, ['force'], 'cancel()');
+      const order: CancelOrder = { force: options.force === true };
+      return this.#perform('cancel', [order.force], async (gateway) => {
+        await gateway.call(this.id, 'cancel', [order]);
+      });
+    });
+  }
+
+  rerun(): Promise<RunHandle<Output>> {
+    const work: Work<string> = async (gateway, token) => {
+      const record = await gateway.withValues(this.id, await gateway.read(this.id));
+      const { job, input, priority, headers } = record;
+      const spec: RunSpec = { job, input, priority, headers };
+      // A run that failed before its first attempt may hold an input that its schema refused.
+      if (record.attempt > 0 || record.status !== 'failed') spec.isValidated = true;
+      return (await gateway.start(token, spec, 'no', {})) as string;
+    };
+    return this.#step(
+      async () => new Handle(await this.#perform('rerun', [], work), this.#port, true),
+    );
+  }
+
+  resume(): Promise<void> {
+    return this.#step(() =>
+      this.#perform('resume', [], async (gateway, token) => {
+        await gateway.call(this.id, 'resume', [token]);
+      }),
+    );
+  }
+
+  #step<Value>(action: () => Promise<Value>): Promise<Value> {
+    return attempt(this.#port, () => {
+      this.#port.checkCancel();
+      return action();
+    });
+  }
+
+  #perform<Value>(method: string, args: unknown[], work: Work<Value>): Promise<Value> {
+    return this.#port.perform(this.id, method, args, work);
+  }
+}

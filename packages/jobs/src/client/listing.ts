@@ -1,0 +1,159 @@
+// Pages of runs, newest first: from the indexes, or for a parent's children, from its history.
+
+import { checkKey, checkOptionNames, invalidOption, splitGrainId, toWholeNumber } from '#core';
+import { indexName, JOB_PREFIX, STATUSES, shelvesOf } from '../names.js';
+import { startsChild, targetOf, unpackEntry } from '../stored/entries.js';
+import { HISTORY_ROWS, readLog } from '../stored/log.js';
+import type { RunRecord } from '../stored/record.js';
+import type { PageOptions, RunCounts, RunPage } from '../types/client.js';
+import type { RunInfo, RunStatus } from '../types/run.js';
+import type { Gateway } from './gateway.js';
+import { toInfo } from './info.js';
+import { jobNameOf, toTime } from './requests.js';
+
+export const FILTER_NAMES = ['job', 'status', 'parentId', 'from', 'to'];
+const PAGE_SIZE_MAX = 1000;
+const ENTRIES_PER_READ = 256;
+/** A filter that few children pass gives a short page, and not a long wait. */
+const READS_PER_PAGE_MAX = 16;
+
+interface Query {
+  job: string | undefined;
+  statuses: readonly RunStatus[];
+  parentId: string | undefined;
+  from: number | undefined;
+  to: number | undefined;
+  limit: number;
+  after: { score: number; id: string } | undefined;
+}
+
+export async function readPage(gateway: Gateway, options: PageOptions): Promise<RunPage> {
+  const query = toQuery(options);
+  if (query.job !== undefined) await gateway.checkKnown(JOB_PREFIX, query.job, 'job');
+  if (query.parentId !== undefined) return readChildren(gateway, query, query.parentId);
+
+  const { job, statuses, from, to, after, limit } = query;
+  const jobs = job === undefined ? await gateway.names(JOB_PREFIX) : [job];
+  const shelves = statuses.flatMap(shelvesOf);
+  const names = jobs.flatMap((name) => shelves.map((shelf) => indexName(name, shelf)));
+  if (names.length === 0) return { runs: [], cursor: undefined };
+  const hits = await gateway.client.readIndex({
+    names,
+    from,
+    to,
+    after,
+    descending: true,
+    limit: limit + 1,
+  });
+  const last = hits.length > limit ? hits[limit - 1] : undefined;
+  const runIds = hits.slice(0, limit).map((hit) => splitGrainId(hit.id).key);
+  return {
+    runs: await infosOf(gateway, runIds, query),
+    cursor: last && toCursor(last.score, last.id),
+  };
+}
+
+export async function countRuns(gateway: Gateway): Promise<RunCounts> {
+  const jobs = await gateway.names(JOB_PREFIX);
+  const shelves = STATUSES.flatMap(shelvesOf);
+  const names = jobs.flatMap((job) => shelves.map((shelf) => indexName(job, shelf)));
+  const sizes = names.length === 0 ? [] : await gateway.client.countIndex(names);
+  let next = 0;
+  const count = (status: RunStatus): [RunStatus, number] => [
+    status,
+    shelvesOf(status).reduce((sum) => sum + (sizes[next++] as number), 0),
+  ];
+  return Object.fromEntries(
+    jobs.map((job) => [job, Object.fromEntries(STATUSES.map(count))]),
+  ) as RunCounts;
+}
+
+async function readChildren(gateway: Gateway, query: Query, parentId: string): Promise<RunPage> {
+  const [parent] = await gateway.peek([parentId]);
+  const runs: RunInfo[] = [];
+  if (!parent?.history) return { runs, cursor: undefined };
+  const { history, nonce } = parent;
+  let to = query.after?.score ?? history[1];
+  for (
+    let reads = 0;
+    reads < READS_PER_PAGE_MAX && to > history[0] && runs.length < query.limit;
+    reads++
+  ) {
+    const from = Math.max(history[0], to - ENTRIES_PER_READ);
+    const found: [position: number, runId: string][] = [];
+    await readLog(
+      history,
+      HISTORY_ROWS,
+      gateway.rowsOf(parentId),
+      { from, to },
+      (item, position) => {
+        const entry = unpackEntry(item);
+        if (entry.type !== 'step' || !startsChild(entry)) return;
+        found.push([position, targetOf(entry, nonce as string) as string]);
+      },
+    );
+    const taken = found.slice(runs.length - query.limit).reverse();
+    to = taken.length < found.length ? (taken.at(-1)?.[0] as number) : from;
+    runs.push(
+      ...(await infosOf(
+        gateway,
+        taken.map(([, runId]) => runId),
+        query,
+      )),
+    );
+  }
+  return { runs, cursor: to > history[0] ? toCursor(to, '') : undefined };
+}
+
+async function infosOf(gateway: Gateway, found: string[], query: Query): Promise<RunInfo[]> {
+  const runIds = [...new Set(found)];
+  const records = await gateway.peek(runIds);
+  const infos = records.map(async (record, i) => {
+    const runId = runIds[i] as string;
+    if (!record || !matches(record, query)) return undefined;
+    return toInfo(gateway.client, runId, await gateway.withValues(runId, record));
+  });
+  return (await Promise.all(infos)).filter((info) => info !== undefined);
+}
+
+function matches(run: RunRecord, { job, statuses, parentId, from, to }: Query): boolean {
+  return (
+    (job ?? run.job) === run.job &&
+    statuses.includes(run.status) &&
+    (parentId === undefined || parentId === run.parent?.[0]) &&
+    run.createdAt >= (from ?? 0) &&
+    run.createdAt <= (to ?? run.createdAt)
+  );
+}
+
+function toQuery(options: PageOptions): Query {
+  checkOptionNames(options, [...FILTER_NAMES, 'limit', 'cursor'], 'a list of runs');
+  const { job, status = STATUSES, parentId, from, to, limit = 50, cursor } = options;
+  const statuses = [...new Set([status].flat())];
+  if (!statuses.every((it) => STATUSES.includes(it))) {
+    throw invalidOption('"status"', `one of ${STATUSES.join(', ')}`, status);
+  }
+  if (parentId !== undefined) checkKey(parentId, '"parentId"');
+  if (toWholeNumber(limit, '"limit"') > PAGE_SIZE_MAX) {
+    throw invalidOption('"limit"', `at most ${PAGE_SIZE_MAX}`, limit);
+  }
+  return {
+    job: job === undefined ? undefined : jobNameOf(job),
+    statuses,
+    parentId,
+    from: from === undefined ? undefined : toTime(from, '"from"'),
+    to: to === undefined ? undefined : toTime(to, '"to"'),
+    limit,
+    after: cursor === undefined ? undefined : fromCursor(cursor),
+  };
+}
+
+function toCursor(score: number, id: string): string {
+  return `${score}.${Buffer.from(id).toString('base64url')}`;
+}
+
+function fromCursor(cursor: string): Query['after'] {
+  const parts = /^(\d{1,16})\.([\w-]*)$/.exec(cursor);
+  if (!parts) throw invalidOption('"cursor"', 'the cursor of the page before', cursor);
+  return { score: Number(parts[1]), id: Buffer.from(parts[2] as string, 'base64url').toString() };
+}

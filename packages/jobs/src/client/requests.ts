@@ -1,0 +1,122 @@
+// Checks what a caller gives to start a run.
+
+import { types } from 'node:util';
+import {
+  type Codec,
+  checkKey,
+  checkOptionNames,
+  type Headers,
+  invalidOption,
+  LimitError,
+  toMilliseconds,
+  ValidationError,
+} from '#core';
+import { definitionOf, toPriority } from '../definition.js';
+import type { StartOptions } from '../protocol.js';
+import type { RunOptions } from '../types/job.js';
+
+export interface RunRequest {
+  job: string;
+  input: Uint8Array;
+  options: StartOptions | undefined;
+}
+
+const TIME_NAMES = ['notBefore', 'notAfter', 'expiresAt'] as const;
+const BATCH_NAMES = [...TIME_NAMES, 'delay', 'priority', 'headers', 'signal', 'cancelable'];
+const RUN_NAMES = ['id', 'dedupe', ...BATCH_NAMES];
+
+export function jobNameOf(job: unknown): string {
+  const name = typeof job === 'string' ? job : definitionOf(job)?.name;
+  if (name) return name;
+  throw new ValidationError(
+    `Expected a job made by job() or durable(), or its name, but got ${job === '' ? "''" : typeof job}.`,
+  );
+}
+
+export function toRequest(
+  codec: Codec,
+  job: unknown,
+  input: unknown,
+  options: RunOptions | undefined,
+): RunRequest {
+  const name = jobNameOf(job);
+  return {
+    job: name,
+    options:
+      options === undefined ? undefined : toStartOptions(options, RUN_NAMES, `a run of "${name}"`),
+    input: codec.encode(input, 'input'),
+  };
+}
+
+export function toBatchInputs(inputs: Iterable<unknown>, sizeMax: number): unknown[] {
+  if (typeof inputs !== 'object' || typeof inputs?.[Symbol.iterator] !== 'function') {
+    throw new ValidationError(`The inputs of a batch must be an array, but got ${typeof inputs}.`);
+  }
+  const all: unknown[] = [];
+  for (const input of inputs) {
+    if (all.push(input) <= sizeMax) continue;
+    throw new LimitError(
+      `A batch has more than ${sizeMax} inputs, so none was started. Split it, or raise limits.batch.`,
+    );
+  }
+  return all;
+}
+
+export function toBatch(
+  codec: Codec,
+  job: unknown,
+  inputs: unknown[],
+  given: RunOptions | undefined,
+): RunRequest[] {
+  const name = jobNameOf(job);
+  const options =
+    given === undefined ? undefined : toStartOptions(given, BATCH_NAMES, `a batch of "${name}"`);
+  return inputs.map((input, i) => ({
+    job: name,
+    input: codec.encode(input, `inputs[${i}]`),
+    options,
+  }));
+}
+
+export function toTime(time: unknown, what: string): number {
+  const value = types.isDate(time) ? time.getTime() : time;
+  if (typeof value === 'number' && Math.abs(value) <= 8.64e15) return Math.max(0, Math.ceil(value));
+  throw invalidOption(what, 'a valid Date, or milliseconds since the epoch', time);
+}
+
+export function checkSignal(signal: unknown, what: string): void {
+  if (signal === undefined || signal instanceof AbortSignal) return;
+  throw invalidOption(`"signal" of ${what}`, 'an AbortSignal', signal);
+}
+
+export function toHeaders(headers: unknown, what: string): Headers {
+  const isObject = typeof headers === 'object' && headers !== null && !Array.isArray(headers);
+  if (isObject && Object.values(headers).every((value) => typeof value === 'string')) {
+    return { ...headers };
+  }
+  throw invalidOption(what, 'an object of strings', headers);
+}
+
+function toStartOptions(given: RunOptions, names: string[], what: string): StartOptions {
+  checkOptionNames(given, names, what);
+  checkSignal(given.signal, what);
+  const options: StartOptions = {};
+  for (const name of ['id', 'dedupe'] as const) {
+    const key = given[name];
+    if (key === undefined) continue;
+    checkKey(key, `"${name}" of ${what}`);
+    options[name] = key;
+  }
+  for (const name of TIME_NAMES) {
+    if (given[name] !== undefined) options[name] = toTime(given[name], `"${name}" of ${what}`);
+  }
+  const { delay, priority, headers, cancelable = true } = given;
+  if (delay !== undefined) options.delayMs = toMilliseconds(delay, `"delay" of ${what}`);
+  if (priority !== undefined) options.priority = toPriority(priority, `"priority" of ${what}`);
+  if (headers !== undefined) options.headers = toHeaders(headers, `"headers" of ${what}`);
+  if (typeof cancelable !== 'boolean') {
+    throw invalidOption(`"cancelable" of ${what}`, 'true or false', cancelable);
+  }
+  if (!cancelable) options.isUncancelable = true;
+  return options;
+}

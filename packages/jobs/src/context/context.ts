@@ -1,0 +1,101 @@
+// The `ctx` of a plain job, and the part of a durable job's that it shares.
+
+import { types } from 'node:util';
+import type { Logger } from 'pino';
+import type { CallOptions, GrainClass, GrainRef, Headers, Services } from '#core';
+import { toHeaders } from '../client/requests.js';
+import { Starter } from '../client/starter.js';
+import type { Definition } from '../definition.js';
+import type { JobContext } from '../types/context.js';
+import type { JobCall, JobInterceptor } from '../types/job.js';
+import type { Scope } from './scope.js';
+
+export class Context extends Starter implements JobContext {
+  readonly #scope: Scope;
+  readonly runId: string;
+  readonly attempt: number;
+
+  constructor(scope: Scope) {
+    super(scope);
+    this.#scope = scope;
+    this.runId = scope.stage.id;
+    this.attempt = scope.stage.attemptNumber;
+  }
+
+  get signal(): AbortSignal {
+    return this.#scope.signal;
+  }
+
+  get headers(): Headers {
+    return this.#scope.headers;
+  }
+
+  set headers(headers: Headers) {
+    this.#scope.headers = toHeaders(headers, 'ctx.headers');
+  }
+
+  get log(): Logger {
+    return this.#scope.log;
+  }
+
+  get services(): Services {
+    return this.#scope.stage.services;
+  }
+
+  get isDurable(): boolean {
+    return this.#scope.isDurable;
+  }
+
+  get isReplaying(): boolean {
+    return this.#scope.isReplaying;
+  }
+
+  progress(value: unknown): void {
+    const scope = this.#scope;
+    if (!scope.isReplaying && !scope.isClosed) scope.stage.reportProgress(value);
+  }
+
+  grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G> {
+    return this.#scope.grain(type, key, options) as GrainRef<G>;
+  }
+}
+
+/** Calls the handler, and if it is a generator, runs it to its end. */
+export function invoke(
+  { handler }: Definition,
+  scope: Scope,
+  ctx: JobContext,
+  input: unknown,
+): Promise<unknown> {
+  try {
+    const output = handler(ctx as never, input);
+    if (output instanceof Promise) return output;
+    return types.isGeneratorObject(output) ? emitAll(scope, output) : Promise.resolve(output);
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+async function emitAll(scope: Scope, generator: Generator | AsyncGenerator): Promise<unknown> {
+  try {
+    for (;;) {
+      const { done, value } = await generator.next();
+      if (done) return value;
+      await scope.emit(scope.codec.encode(value, 'item'));
+    }
+  } finally {
+    await generator.return(undefined);
+  }
+}
+
+export async function intercept(
+  interceptors: readonly JobInterceptor[],
+  call: JobCall,
+  last: () => Promise<unknown>,
+  index = 0,
+): Promise<unknown> {
+  const interceptor = interceptors[index];
+  return interceptor
+    ? interceptor(call, () => intercept(interceptors, call, last, index + 1))
+    : last();
+}

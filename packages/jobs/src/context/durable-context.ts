@@ -1,0 +1,133 @@
+// What a durable job's `ctx` adds.
+
+import { createHash } from 'node:crypto';
+import { v4, v7 } from 'uuid';
+import { checkKey, checkOptionNames, type Duration, toMilliseconds, ValidationError } from '#core';
+import { attempt } from '../client/port.js';
+import type { StepRequest } from '../replay/execution.js';
+import type { DurableContext } from '../types/context.js';
+import { Context } from './context.js';
+import type { DurableScope } from './durable-scope.js';
+
+const RANDOM_RANGE_MAX = 2 ** 48;
+
+export class ReplayContext extends Context implements DurableContext {
+  readonly #scope: DurableScope;
+  #patches: Map<string, boolean> | undefined;
+  #uuids = 0;
+
+  constructor(scope: DurableScope) {
+    super(scope);
+    this.#scope = scope;
+  }
+
+  record<Value>(name: string, work: () => Value): Promise<Awaited<Value>> {
+    return this.#step(() => {
+      checkKey(name, "A record's name");
+      if (typeof work !== 'function') {
+        throw new ValidationError(
+          `ctx.record("${name}") takes a function, but got ${typeof work}.`,
+        );
+      }
+      return { kind: 'record', name, input: undefined, effect: () => work() };
+    });
+  }
+
+  sleep(duration: Duration): Promise<void> {
+    return this.#step(() => {
+      const waitMs = toMilliseconds(duration, 'The duration of ctx.sleep()');
+      const input = this.#scope.codec.encode(waitMs, 'duration');
+      return { kind: 'sleep', name: '', input, details: { waitMs } };
+    });
+  }
+
+  waitFor<Payload>(
+    event: string,
+    options: { timeout?: Duration | undefined } = {},
+  ): Promise<Payload> {
+    return this.#step(() => {
+      checkKey(event, "An event's name");
+      checkOptionNames(options, ['timeout'], 'ctx.waitFor()');
+      const { timeout } = options;
+      const details =
+        timeout === undefined
+          ? undefined
+          : { waitMs: toMilliseconds(timeout, '"timeout" of ctx.waitFor()') };
+      return { kind: 'waitFor', name: event, input: undefined, details };
+    });
+  }
+
+  continueAsNew(input?: unknown): Promise<never> {
+    const scope = this.#scope;
+    return attempt(scope, () => {
+      const bytes = scope.codec.encode(input, 'input');
+      scope.checkCancel();
+      scope.execution.conclude({ type: 'continued', input: bytes });
+      return new Promise<never>(() => {});
+    });
+  }
+
+  now(): Date {
+    return new Date(this.#value('now', this.#scope.stage.clock.now()));
+  }
+
+  uuid(): string {
+    return this.#value('uuid', v4({ random: this.#entropy() }));
+  }
+
+  uuidV7(): string {
+    const msecs = Math.floor(this.#scope.stage.clock.now());
+    return this.#value('uuidV7', v7({ msecs, seq: this.#uuids++, random: this.#entropy() }));
+  }
+
+  random(): number {
+    return this.#value('random', this.#scope.stage.random.fraction());
+  }
+
+  randomInt(first = 2 ** 31, second?: number): number {
+    const [min, max] = second === undefined ? [0, first] : [first, second];
+    const range = max - min;
+    if (![min, max].every(Number.isSafeInteger) || range <= 0 || range >= RANDOM_RANGE_MAX) {
+      throw new ValidationError(
+        `ctx.randomInt() takes whole numbers with min < max, less than 2^48 apart, but got ${String(min)} and ${String(max)}.`,
+      );
+    }
+    const { codec, stage } = this.#scope;
+    const value = min + Math.floor(stage.random.fraction() * range);
+    return this.#value('randomInt', value, codec.encode([min, max], 'bounds'));
+  }
+
+  patched(id: string): boolean {
+    checkKey(id, "A patch's id");
+    this.#patches ??= new Map();
+    let isPatched = this.#patches.get(id);
+    if (isPatched === undefined) {
+      const { execution } = this.#scope;
+      isPatched = execution.allowsPatch(id);
+      if (isPatched) execution.take({ kind: 'patch', name: id, input: undefined });
+      this.#patches.set(id, isPatched);
+    }
+    return isPatched;
+  }
+
+  #step<Value>(describe: () => StepRequest): Promise<Value> {
+    const scope = this.#scope;
+    return attempt(scope, () => {
+      const request = describe();
+      scope.checkCancel();
+      return scope.begin(request) as Promise<Value>;
+    });
+  }
+
+  /** `value`, unless the history has another. */
+  #value<Value extends number | string>(name: string, value: Value, input?: Uint8Array): Value {
+    const scope = this.#scope;
+    if (scope.isInRecord) return value;
+    const step = scope.execution.take({ kind: 'value', name, input, details: { value } });
+    return (step?.entry.details?.value ?? value) as Value;
+  }
+
+  #entropy(): Uint8Array {
+    return createHash('sha256').update(this.#scope.stage.random.token(24)).digest();
+  }
+}

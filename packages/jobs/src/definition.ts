@@ -1,0 +1,213 @@
+// `job` and `durable`: they check the options once, so that a mistake shows where it was made.
+
+import { types } from 'node:util';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import {
+  checkName,
+  checkOptionNames,
+  invalidOption,
+  planSchedule,
+  toMilliseconds,
+  toWholeNumber,
+} from '#core';
+import { JOB_PREFIX } from './names.js';
+import type { Limits } from './protocol.js';
+import type { DurableContext, JobContext } from './types/context.js';
+import type { Job, JobOptions, JobSchedule, QueueOptions, StreamJob } from './types/job.js';
+
+export interface RetryPolicy {
+  maxAttempts: number;
+  delayMs: number;
+  maxDelayMs: number;
+  isExponential: boolean;
+  hasJitter: boolean;
+}
+
+export interface Definition {
+  name: string;
+  capability: string;
+  isDurable: boolean;
+  isStream: boolean;
+  handler: (ctx: never, input: unknown) => unknown;
+  retry: RetryPolicy;
+  timeoutMs: number | undefined;
+  queue: string | undefined;
+  limits: Limits;
+  /** The key of the resident that gives this job its permits, if it needs any. */
+  gate: string | undefined;
+  priority: number;
+  schedule: JobSchedule | undefined;
+  schema: StandardSchemaV1 | undefined;
+  retention: { ageMs: number; count: number };
+}
+
+type InputOf<Args extends unknown[]> = Args extends [] ? undefined : Args[0];
+type Schema = StandardSchemaV1;
+
+/** `Args` is a rest tuple, so that a job may take no input. */
+export interface JobMaker<Context> {
+  <S extends Schema, Item, Output>(
+    name: string,
+    handler: (ctx: Context, input: StandardSchemaV1.InferOutput<S>) => AsyncGenerator<Item, Output>,
+    options: JobOptions<StandardSchemaV1.InferInput<S>> & { input: S },
+  ): StreamJob<StandardSchemaV1.InferInput<S>, Item, Output>;
+  <S extends Schema, Output>(
+    name: string,
+    handler: (ctx: Context, input: StandardSchemaV1.InferOutput<S>) => Output,
+    options: JobOptions<StandardSchemaV1.InferInput<S>> & { input: S },
+  ): Job<StandardSchemaV1.InferInput<S>, Awaited<Output>>;
+  <Args extends [unknown?], Item, Output>(
+    name: string,
+    handler: (ctx: Context, ...input: Args) => AsyncGenerator<Item, Output>,
+    options?: JobOptions<NoInfer<InputOf<Args>>>,
+  ): StreamJob<InputOf<Args>, Item, Output>;
+  <Args extends [unknown?], Output>(
+    name: string,
+    handler: (ctx: Context, ...input: Args) => Output,
+    options?: JobOptions<NoInfer<InputOf<Args>>>,
+  ): Job<InputOf<Args>, Awaited<Output>>;
+}
+
+const DEFINITION = Symbol.for('windrow.job');
+const OPTION_NAMES = [
+  'retry',
+  'timeout',
+  'queue',
+  'concurrency',
+  'rateLimit',
+  'priority',
+  'schedule',
+  'input',
+  'retention',
+];
+
+/**
+ * Declares a plain job. It has one attempt unless `retry` asks for more.
+ *
+ * @example
+ * const chargeCard = job('ChargeCard', (ctx, payment: Payment) => charge(payment, ctx.runId));
+ */
+export const job = maker(false) as JobMaker<JobContext>;
+
+/**
+ * Declares an orchestration. Its handler is replayed from a stored history, so whatever can
+ * differ between two runs of it must go through `ctx`.
+ *
+ * @example
+ * const checkout = durable('Checkout', async (ctx, order: Order) => {
+ *   const receipt = await ctx.run(chargeCard, order.payment);
+ *   await ctx.run(emailReceipt, receipt);
+ * });
+ */
+export const durable = maker(true) as JobMaker<DurableContext>;
+
+/** `undefined` for anything that `job` or `durable` did not make. */
+export function definitionOf(value: unknown): Definition | undefined {
+  return (value as { [DEFINITION]?: Definition } | undefined)?.[DEFINITION];
+}
+
+export function toLimits({ concurrency, rateLimit }: QueueOptions, what: string): Limits {
+  const limits: Limits = {};
+  if (concurrency !== undefined) {
+    limits.concurrency = toWholeNumber(concurrency, `"concurrency" of ${what}`);
+  }
+  if (rateLimit !== undefined) {
+    checkOptionNames(rateLimit, ['max', 'per'], `"rateLimit" of ${what}`);
+    limits.rateLimit = {
+      max: toWholeNumber(rateLimit.max, `"rateLimit.max" of ${what}`),
+      per: toMilliseconds(rateLimit.per, `"rateLimit.per" of ${what}`, 1),
+    };
+  }
+  return limits;
+}
+
+export function toPriority(priority: unknown, what: string): number {
+  if (Number.isInteger(priority) && Math.abs(priority as number) <= 2 ** 31) {
+    return priority as number;
+  }
+  throw invalidOption(what, 'a whole number between -2^31 and 2^31', priority);
+}
+
+function maker(isDurable: boolean): unknown {
+  return (name: string, handler: Definition['handler'], options: JobOptions = {}): Job => {
+    const definition = define(name, handler, options, isDurable);
+    const made = { name, isDurable, isStream: definition.isStream, [DEFINITION]: definition };
+    return Object.freeze(made);
+  };
+}
+
+function define(
+  name: string,
+  handler: Definition['handler'],
+  options: JobOptions,
+  isDurable: boolean,
+): Definition {
+  checkName(name, "A job's name");
+  const what = `the job "${name}"`;
+  if (typeof handler !== 'function') {
+    throw invalidOption(`The handler of ${what}`, 'a function', handler);
+  }
+  checkOptionNames(options, OPTION_NAMES, what);
+  const { timeout, queue, priority = 0, schedule, input: schema, retention = {} } = options;
+  if (queue !== undefined) checkName(queue, `"queue" of ${what}`);
+  if (schedule !== undefined) checkSchedule(schedule, what);
+  if (schema !== undefined && typeof schema?.['~standard']?.validate !== 'function') {
+    throw invalidOption(`"input" of ${what}`, 'a Standard Schema, such as one of Zod', schema);
+  }
+  checkOptionNames(retention, ['age', 'count'], `"retention" of ${what}`);
+  const limits = toLimits(options, what);
+  return {
+    name,
+    capability: JOB_PREFIX + name,
+    isDurable,
+    isStream: types.isGeneratorFunction(handler),
+    handler,
+    retry: toRetryPolicy(options, what),
+    timeoutMs:
+      timeout === undefined ? undefined : toMilliseconds(timeout, `"timeout" of ${what}`, 1),
+    queue,
+    limits,
+    gate: queue ?? (limits.concurrency || limits.rateLimit ? `$${name}` : undefined),
+    priority: toPriority(priority, `"priority" of ${what}`),
+    schedule,
+    schema,
+    retention: {
+      ageMs: toMilliseconds(retention.age ?? '7d', `"retention.age" of ${what}`),
+      count: toWholeNumber(retention.count ?? 100_000, `"retention.count" of ${what}`, 0),
+    },
+  };
+}
+
+function toRetryPolicy({ retry = {} }: JobOptions, what: string): RetryPolicy {
+  const names = ['maxAttempts', 'delay', 'backoff', 'maxDelay', 'jitter'];
+  checkOptionNames(retry, names, `"retry" of ${what}`);
+  const { maxAttempts = 1, delay = '1s', backoff = 'exponential', jitter = true } = retry;
+  if (backoff !== 'exponential' && backoff !== 'fixed') {
+    throw invalidOption(`"retry.backoff" of ${what}`, "'exponential' or 'fixed'", backoff);
+  }
+  if (typeof jitter !== 'boolean') {
+    throw invalidOption(`"retry.jitter" of ${what}`, 'true or false', jitter);
+  }
+  const delayMs = toMilliseconds(delay, `"retry.delay" of ${what}`);
+  // The default cap must not shorten a delay that was asked for.
+  const maxDelay = retry.maxDelay ?? Math.max(delayMs, 300_000);
+  return {
+    maxAttempts:
+      maxAttempts === Number.POSITIVE_INFINITY
+        ? maxAttempts
+        : toWholeNumber(maxAttempts, `"retry.maxAttempts" of ${what}`),
+    delayMs,
+    maxDelayMs: toMilliseconds(maxDelay, `"retry.maxDelay" of ${what}`),
+    isExponential: backoff === 'exponential',
+    hasJitter: jitter,
+  };
+}
+
+function checkSchedule(schedule: JobSchedule, what: string): void {
+  checkOptionNames(schedule, ['cron', 'timeZone', 'input', 'misfire'], `"schedule" of ${what}`);
+  const { cron, timeZone, misfire = 'once' } = schedule;
+  if (!['once', 'skip', 'all'].includes(misfire)) {
+    throw invalidOption(`"schedule.misfire" of ${what}`, "'once', 'skip' or 'all'", misfire);
+  }
+  planSchedule({ cron: cron ?? '', timeZone }, 0, 0, what);
+}

@@ -1,0 +1,7 @@
+// Jobs and durable orchestrations, built on the runtime's extension interface.
+
+export { createJobsClient } from './client/jobs-client.js';
+export * from './public.js';
+export { replayHistory } from './replay/replay-history.js';
+export { createJobsExtension } from './silo/job-silo.js';
+export { checkJobsOptions, type JobsOptions } from './silo/options.js';

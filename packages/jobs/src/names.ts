@@ -1,0 +1,54 @@
+// The names of resident types, capabilities and indexes. They are part of the stored format.
+
+import type { RunStatus } from './types/run.js';
+
+export const RUN = '$run';
+export const QUEUE = '$queue';
+export const DEDUPE = '$dedupe';
+export const SCHEDULE = '$schedule';
+
+export const JOB_PREFIX = 'job:';
+export const QUEUE_PREFIX = 'queue:';
+
+export const STATUSES: readonly RunStatus[] = [
+  'pending',
+  'running',
+  'suspended',
+  'succeeded',
+  'failed',
+  'canceled',
+];
+
+/** A status, split further: runs left for any silo to take, and those that `count` spares. */
+export type Shelf = RunStatus | 'parked' | 'succeeded+' | 'canceled+';
+
+export function shelvesOf(status: RunStatus): Shelf[] {
+  if (status === 'pending') return [status, 'parked'];
+  return status === 'succeeded' || status === 'canceled' ? [status, `${status}+`] : [status];
+}
+
+export function indexName(job: string, shelf: Shelf): string {
+  return `run/${job}/${shelf}`;
+}
+
+export function isFinished(status: RunStatus): boolean {
+  return status === 'succeeded' || status === 'failed' || status === 'canceled';
+}
+
+/** What follows `prefix` in each capability that has it, sorted. */
+export function namesWithPrefix(capabilities: Iterable<string>, prefix: string): string[] {
+  return [...capabilities]
+    .filter((capability) => capability.startsWith(prefix))
+    .map((capability) => capability.slice(prefix.length))
+    .sort();
+}
+
+/** Base 36, padded so that text order is number order. */
+export function sortable(value: number, width: number): string {
+  return value.toString(36).padStart(width, '0');
+}
+
+/** `nonce` is new for each life and generation of the parent. */
+export function childId(nonce: string, step: number): string {
+  return `${nonce}-${sortable(step, 4)}`;
+}

@@ -1,0 +1,236 @@
+// Gives out the permits of a named queue, or of a job that has limits and no queue.
+//
+// A permit is a held call from the queue to the run, which answers when it is done with it. The
+// runtime sends that call again through any failure, so a permit lapses with its holder's attempt.
+
+import { setMaxListeners } from 'node:events';
+import { packRecord, unpackRecord } from '#core';
+import type { Cell, ExtensionHost, Request, Resident, SiloSummary } from '#runtime/extension';
+import { FOREVER } from '../client/gateway.js';
+import { JOB_PREFIX, RUN, sortable } from '../names.js';
+import type { Application } from '../protocol.js';
+import { packVersioned } from '../stored/record.js';
+import { ignore } from '../values.js';
+import { Lane, rankOf } from './lane.js';
+import { countStart, nextStartAt, refundStart } from './rate.js';
+import { type JobState, limitsOf, type QueueState, slotsOf, unpackQueue } from './state.js';
+
+interface Member {
+  state: JobState;
+  lanes: [starting: Lane, resuming: Lane];
+  running: number;
+}
+
+type Holder = [member: number, runId: string, ticket: string];
+
+const HOLDER_ROWS = 'p/';
+const HOLDERS_PER_READ = 1000;
+const SILOS_CHECK_MS = 1000;
+
+export class Queue implements Resident {
+  private readonly state: QueueState;
+  private readonly members: Member[] = [];
+  private readonly closing = new AbortController();
+  private silos: readonly SiloSummary[] | undefined;
+  private slots = 1;
+  private isReading = false;
+  private isWatchingSilos = false;
+
+  constructor(
+    private readonly host: ExtensionHost,
+    private readonly cell: Cell,
+    stored: Uint8Array | undefined,
+  ) {
+    this.state = unpackQueue(stored);
+    setMaxListeners(0, this.closing.signal);
+    for (const job of this.state.jobs) this.addMember(job, false);
+  }
+
+  async start(): Promise<void> {
+    const rows = [];
+    for (let from = HOLDER_ROWS; rows.length < this.state.running; ) {
+      const page = await this.cell.readRows({ from, to: 'p0', limit: HOLDERS_PER_READ });
+      if (page.length === 0) break;
+      rows.push(...page);
+      from = `${page.at(-1)?.[0]}!`;
+    }
+    this.state.running = 0;
+    for (const [key, value] of rows) this.lend(key, unpackRecord(value) as Holder, undefined);
+    this.pump();
+  }
+
+  receive(request: Request): void {
+    const [argument] = request.args;
+    let answer: string | undefined;
+    if (request.method === 'apply') answer = this.enqueue(argument as Application);
+    else if (request.method === 'withdraw') this.withdraw(argument as string);
+    else if (request.method === 'pause') this.state.isPaused = argument as boolean;
+    this.cell.changed();
+    this.pump();
+    request.resolve(answer);
+  }
+
+  save(): Uint8Array {
+    return packVersioned(this.state);
+  }
+
+  wake(): void {
+    this.pump();
+  }
+
+  closed(): void {
+    this.closing.abort();
+  }
+
+  /** Returns the waiter's place: its member, lane and rank. */
+  private enqueue({ runId, job, ticket, priority, isResuming, limits }: Application): string {
+    let index = this.members.findIndex((member) => member.state.job === job);
+    if (index < 0) {
+      const state: JobState = { job, limits, starts: [], waiting: [0, 0] };
+      index = this.state.jobs.push(state) - 1;
+      this.addMember(state, true);
+    }
+    const { state, lanes } = this.members[index] as Member;
+    const lane = isResuming ? 1 : 0;
+    // An attempt that has begun goes before those of its priority that have not.
+    const arrival = this.state.arrivals++ + (isResuming ? 0 : 36 ** 9);
+    const rank = rankOf(priority, arrival);
+    state.limits = limits;
+    state.waiting[lane]++;
+    lanes[lane].add(rank, [runId, ticket]);
+    return `${index}/${lane}/${rank}`;
+  }
+
+  private withdraw(place: string): void {
+    const [index, laneText, rank] = place.split('/') as [string, string, string];
+    const member = this.members[Number(index)];
+    const lane = Number(laneText) as 0 | 1;
+    if (member?.lanes[lane].remove(rank)) this.countOut(member, lane);
+  }
+
+  /** The count is only shown. A repeated withdrawal can upset it until the lane is empty. */
+  private countOut({ state, lanes }: Member, lane: 0 | 1): void {
+    state.waiting[lane] = lanes[lane].isEmpty ? 0 : Math.max(0, state.waiting[lane] - 1);
+  }
+
+  private addMember(state: JobState, isNew: boolean): void {
+    const prefix = `w/${sortable(this.members.length, 3)}`;
+    const lanes: Member['lanes'] = [
+      new Lane(this.cell, `${prefix}s/`, isNew),
+      new Lane(this.cell, `${prefix}r/`, isNew),
+    ];
+    this.members.push({ state, lanes, running: 0 });
+  }
+
+  private pump(): void {
+    const { cell, state } = this;
+    if (!cell.isOpen || this.isReading) return;
+    this.readSilos();
+    const now = this.host.clock.now();
+    let wakeAt: number | undefined;
+    while (!state.isPaused) {
+      if (state.running >= Math.min(state.limits.concurrency ?? FOREVER, this.slots)) {
+        this.watchSilos();
+        break;
+      }
+      const unread = this.members
+        .flatMap((member) => member.lanes)
+        .filter((lane) => lane.needsReading);
+      if (unread.length > 0) {
+        this.read(unread);
+        break;
+      }
+      const next = this.choose(now);
+      if (typeof next !== 'object') {
+        wakeAt = next;
+        break;
+      }
+      this.grant(next[0], next[1], now);
+    }
+    cell.setWake(wakeAt);
+    cell.setWorking(state.running > 0 || this.isReading);
+  }
+
+  /** The member and lane whose turn it is, or else when a rate limit next allows a start. */
+  private choose(now: number): [number, 0 | 1] | number | undefined {
+    let best: [number, 0 | 1] | undefined;
+    let bestRank = '~';
+    let wakeAt: number | undefined;
+    const queueAt = nextStartAt(this.state.starts, this.state.limits, now);
+    for (const [index, { state, lanes, running }] of this.members.entries()) {
+      if (running >= (state.limits.concurrency ?? FOREVER)) continue;
+      for (const lane of [0, 1] as const) {
+        const rank = lanes[lane].firstRank;
+        if (rank === undefined) continue;
+        const at =
+          lane === 1 ? now : Math.max(queueAt, nextStartAt(state.starts, state.limits, now));
+        if (at > now) wakeAt = Math.min(wakeAt ?? at, Math.ceil(at));
+        else if (rank < bestRank) [best, bestRank] = [[index, lane], rank];
+      }
+    }
+    return best ?? wakeAt;
+  }
+
+  private grant(index: number, lane: 0 | 1, now: number): void {
+    const member = this.members[index] as Member;
+    const key = HOLDER_ROWS + member.lanes[lane].firstRank;
+    const holder: Holder = [index, ...member.lanes[lane].takeFirst()];
+    this.countOut(member, lane);
+    if (lane === 0) {
+      countStart(this.state.starts, this.state.limits, now);
+      countStart(member.state.starts, member.state.limits, now);
+    }
+    this.cell.putRow(key, packRecord(holder));
+    this.lend(key, holder, lane === 0 ? now : undefined);
+  }
+
+  private lend(key: string, [index, runId, ticket]: Holder, countedAt: number | undefined): void {
+    const member = this.members[index] as Member;
+    member.running++;
+    this.state.running++;
+    const takeBack = (wasUsed: unknown): void => {
+      member.running--;
+      this.state.running--;
+      if (wasUsed === false && countedAt !== undefined) {
+        refundStart(this.state.starts, countedAt);
+        refundStart(member.state.starts, countedAt);
+      }
+      this.cell.deleteRow(key);
+      this.pump();
+    };
+    const { signal } = this.closing;
+    const options = { needs: JOB_PREFIX + member.state.job, timeoutMs: FOREVER, signal };
+    const offer = (): void => {
+      if (signal.aborted) return;
+      const offerAgain = (): unknown => this.host.systemClock.after(SILOS_CHECK_MS, offer);
+      this.host.call(RUN, runId, 'permit', [ticket], options).then(takeBack, offerAgain);
+    };
+    this.cell.whenDurable(offer);
+  }
+
+  private read(lanes: Lane[]): void {
+    this.isReading = true;
+    Promise.all(lanes.map((lane) => lane.read())).then(() => {
+      this.isReading = false;
+      this.pump();
+    }, ignore);
+  }
+
+  private readSilos(): void {
+    const silos = this.host.silos();
+    if (silos === this.silos) return;
+    this.silos = silos;
+    this.slots = slotsOf(silos);
+    this.state.limits = limitsOf(this.cell.key, silos, this.state.limits);
+  }
+
+  /** A silo that joins may bring more slots, or a higher limit. */
+  private watchSilos(): void {
+    if (this.isWatchingSilos) return;
+    this.isWatchingSilos = true;
+    this.host.systemClock.after(SILOS_CHECK_MS, () => {
+      this.isWatchingSilos = false;
+      this.pump();
+    });
+  }
+}

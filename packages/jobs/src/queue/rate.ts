@@ -1,0 +1,33 @@
+// A sliding window of starts. Those close in time share an entry, which expires with the last of
+// them, so the window stays small and never lets too many through.
+
+import type { Limits } from '../protocol.js';
+
+export type Starts = [firstAt: number, lastAt: number, count: number][];
+
+const ENTRIES_PER_WINDOW = 64;
+
+/** When the next start is allowed: `now`, or later. */
+export function nextStartAt(starts: Starts, { rateLimit }: Limits, now: number): number {
+  if (!rateLimit) return now;
+  while (starts[0] && starts[0][1] + rateLimit.per <= now) starts.shift();
+  const used = starts.reduce((sum, [, , count]) => sum + count, 0);
+  return starts[0] && used >= rateLimit.max ? starts[0][1] + rateLimit.per : now;
+}
+
+export function countStart(starts: Starts, { rateLimit }: Limits, now: number): void {
+  if (!rateLimit) return;
+  const last = starts.at(-1);
+  if (last && now - last[0] <= rateLimit.per / ENTRIES_PER_WINDOW) {
+    last[1] = Math.max(last[1], now);
+    last[2]++;
+  } else starts.push([now, now, 1]);
+}
+
+/** The permit given at `at` was not used. */
+export function refundStart(starts: Starts, at: number): void {
+  const entry = starts.find(
+    ([firstAt, lastAt, count]) => firstAt <= at && at <= lastAt && count > 0,
+  );
+  if (entry) entry[2]--;
+}

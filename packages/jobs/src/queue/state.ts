@@ -1,0 +1,83 @@
+// A queue's record, and its limits. Silos advertise those as capabilities, so that any silo can
+// host the queue and a deploy can change them.
+
+import type { SiloSummary } from '#runtime/extension';
+import { QUEUE_PREFIX } from '../names.js';
+import type { Limits } from '../protocol.js';
+import { unpackVersioned } from '../stored/record.js';
+import type { QueueInfo } from '../types/client.js';
+import type { Starts } from './rate.js';
+
+const SLOTS_PREFIX = 'job-slots:';
+
+export interface JobState {
+  job: string;
+  limits: Limits;
+  starts: Starts;
+  /** Of its two lanes: runs that start, and runs that resume. */
+  waiting: [number, number];
+}
+
+export interface QueueState {
+  isPaused: boolean;
+  /** As last advertised: they hold while no silo knows the queue. */
+  limits: Limits;
+  starts: Starts;
+  arrivals: number;
+  running: number;
+  jobs: JobState[];
+}
+
+export function unpackQueue(stored: Uint8Array | undefined): QueueState {
+  if (stored) return unpackVersioned(stored, 'queue')[0] as QueueState;
+  return { isPaused: false, limits: {}, starts: [], arrivals: 0, running: 0, jobs: [] };
+}
+
+function limitsPrefix(queue: string): string {
+  return `queue-limits:${queue}/`;
+}
+
+export function limitsCapability(queue: string, limits: Limits): string {
+  return limitsPrefix(queue) + JSON.stringify(limits);
+}
+
+export function slotsCapability(slots: number): string {
+  return SLOTS_PREFIX + slots;
+}
+
+function advertised(silos: readonly SiloSummary[], prefix: string): string[] {
+  return silos.flatMap(({ capabilities }) =>
+    [...capabilities].filter((it) => it.startsWith(prefix)).map((it) => it.slice(prefix.length)),
+  );
+}
+
+/** Where silos disagree, the strictest limit holds. */
+export function limitsOf(queue: string, silos: readonly SiloSummary[], stored: Limits): Limits {
+  if (!silos.some((silo) => silo.capabilities.has(QUEUE_PREFIX + queue))) return stored;
+  const all = advertised(silos, limitsPrefix(queue)).map((text) => JSON.parse(text) as Limits);
+  const concurrencies = all.flatMap((limits) => limits.concurrency ?? []);
+  const rates = all.flatMap((limits) => limits.rateLimit ?? []);
+  return {
+    concurrency: concurrencies.sort((a, b) => a - b)[0],
+    rateLimit: rates.sort((a, b) => a.max / a.per - b.max / b.per)[0],
+  };
+}
+
+/** More permits than this would only wait in memory, out of reach of a pause. */
+export function slotsOf(silos: readonly SiloSummary[]): number {
+  return Math.max(
+    1,
+    advertised(silos, SLOTS_PREFIX).reduce((sum, slots) => sum + Number(slots), 0),
+  );
+}
+
+export function describeQueue(
+  name: string,
+  stored: Uint8Array | undefined,
+  silos: readonly SiloSummary[],
+): QueueInfo {
+  const state = unpackQueue(stored);
+  const { concurrency, rateLimit } = limitsOf(name, silos, state.limits);
+  const waiting = state.jobs.reduce((sum, job) => sum + job.waiting[0] + job.waiting[1], 0);
+  return { name, concurrency, rateLimit, paused: state.isPaused, waiting, running: state.running };
+}

@@ -1,0 +1,137 @@
+// Checks a durable job's code against a saved history, with no cluster. No effect is started.
+
+import { pino } from 'pino';
+import {
+  type Clock,
+  Codec,
+  declarations,
+  type Services,
+  unpackRecord,
+  ValidationError,
+} from '#core';
+import { invoke } from '../context/context.js';
+import { ReplayContext } from '../context/durable-context.js';
+import { DurableScope, type DurableStage } from '../context/durable-scope.js';
+import { definitionOf } from '../definition.js';
+import { unpackEntry } from '../stored/entries.js';
+import type { Job } from '../types/job.js';
+import type { HistoryEntry } from '../types/run.js';
+import { ignore } from '../values.js';
+import { Execution, type Verdict } from './execution.js';
+import { Ledger, type Step } from './ledger.js';
+import { describeStep, leftHistory } from './mismatch.js';
+
+type SavedEntry = Pick<HistoryEntry, 'encoded'> | string;
+type Started = [
+  'started',
+  job: string,
+  runId: string,
+  input: Uint8Array,
+  headers?: never,
+  seen?: number,
+];
+
+const STILL_CLOCK: Clock = {
+  now: () => 0,
+  monotonic: () => 0,
+  after: () => ({ cancel: ignore }),
+  defer: (callback) => process.nextTick(callback),
+};
+
+/**
+ * Rejects with `DurableReplayMismatchError` unless this code could carry on the run whose history
+ * this is. It takes what `handle.history()` gave, or only the `encoded` text of each entry, which
+ * is the form to save.
+ *
+ * @example
+ * await writeFile(path, JSON.stringify((await run.history()).map((entry) => entry.encoded)));
+ * await replayHistory(checkout, JSON.parse(await readFile(path, 'utf8')));
+ */
+export async function replayHistory(
+  job: Job,
+  history: readonly SavedEntry[],
+  options: { services?: Services | undefined } = {},
+): Promise<void> {
+  const definition = definitionOf(job);
+  if (!definition?.isDurable)
+    throw new ValidationError('replayHistory() takes a job made by durable().');
+  const [started, ...items] = unpackAll(history);
+  const [, name, runId, input, headers = {}, seen] = started;
+  if (name !== definition.name) {
+    throw new ValidationError(
+      `This history is of the job "${name}", and not of "${definition.name}".`,
+    );
+  }
+  const status = items.at(-1)?.[0] === 'ended' ? items.pop()?.[1] : undefined;
+  const ledger = new Ledger(true);
+  for (const item of items) ledger.apply(unpackEntry(item));
+
+  const stage = stageOf(runId, headers, ledger.failures + 1, options.services ?? ({} as Services));
+  let asked: string | undefined;
+  const verdict = await new Promise<Verdict | undefined>((resolve) => {
+    const execution = new Execution({
+      job: name,
+      ledger,
+      systemClock: STILL_CLOCK,
+      // A history with no end may have been cut short.
+      seen: status ? seen : ledger.steps.at(-1)?.cause,
+      decode: (bytes) => scope.decode(bytes),
+      addStep: (request): Step => {
+        asked = describeStep(request, (bytes) => scope.decode(bytes));
+        throw new Error('The history ends here.');
+      },
+      onCancel: (error) => scope.abort(error),
+      onIdle: () => resolve(undefined),
+      onEnd: resolve,
+    });
+    const scope = new DurableScope(stage, execution);
+    const value = scope.decode(input);
+    execution.start(() => invoke(definition, scope, new ReplayContext(scope), value));
+  });
+
+  if (verdict?.type === 'mismatch') throw verdict.error;
+  if (status !== 'succeeded' || verdict?.type === 'returned') return;
+  const instead = verdict?.type === 'threw' ? `threw ${String(verdict.error)}` : 'went on';
+  const what = `the run succeeded here, but the code ${asked ? `asked for ${asked}` : instead}`;
+  throw leftHistory(name, ledger.nextStep, what);
+}
+
+function unpackAll(history: readonly SavedEntry[]): [Started, ...unknown[][]] {
+  try {
+    const items = history.map((entry) =>
+      unpackRecord(Buffer.from(typeof entry === 'string' ? entry : entry.encoded, 'base64')),
+    ) as [Started, ...unknown[][]];
+    if (items[0][0] === 'started') return items;
+  } catch {
+    // Refused below.
+  }
+  throw new ValidationError(
+    'replayHistory() takes the entries that history() gave, from the first on, or their "encoded" texts.',
+  );
+}
+
+function stageOf(
+  id: string,
+  headers: DurableStage['headers'],
+  attemptNumber: number,
+  services: Services,
+): DurableStage {
+  return {
+    id,
+    headers,
+    attemptNumber,
+    services,
+    codec: new Codec({ messageBytes: Number.POSITIVE_INFINITY, nesting: 1000 }),
+    batchSizeMax: Number.POSITIVE_INFINITY,
+    clock: STILL_CLOCK,
+    // Only a value that the history lacks would come from here, and the check ends at that step.
+    random: { fraction: () => 0, token: () => '' },
+    gateway: undefined as never,
+    identify: (type, key) => ({
+      type: declarations.grains.get(type as object)?.name ?? String(type),
+      key,
+    }),
+    createLog: () => pino({ level: 'silent' }),
+    reportProgress: ignore,
+  };
+}

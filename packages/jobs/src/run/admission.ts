@@ -1,0 +1,177 @@
+// What a run needs before it may work: a permit from its queue if it has one, then a slot here.
+
+import type { Request } from '#runtime/extension';
+import { FOREVER } from '../client/gateway.js';
+import type { Definition } from '../definition.js';
+import { QUEUE } from '../names.js';
+import type { Application } from '../protocol.js';
+import type { Claim } from '../silo/slots.js';
+import { ignore } from '../values.js';
+import type { Run } from './run.js';
+
+const APPLY_AGAIN_MS = 500;
+
+export class Admission {
+  private hasSlot = false;
+  private claim: Claim | undefined;
+  /** The queue's held call. Answering it gives the permit back. */
+  private permit: Request | undefined;
+  private isPermitUsed = false;
+  private appliedTicket: string | undefined;
+  /** This silo took it from the backlog, so it doesn't go back to the end of that. */
+  isTaken = false;
+
+  constructor(private readonly run: Run) {}
+
+  get isGranted(): boolean {
+    return this.hasSlot;
+  }
+
+  get isWaitingForSlot(): boolean {
+    return this.claim !== undefined;
+  }
+
+  get holdsPermit(): boolean {
+    return this.permit !== undefined;
+  }
+
+  /** Something in memory alone would be lost with this silo. */
+  get isBusy(): boolean {
+    const { ticket, place, isParked } = this.run.record;
+    return (
+      this.claim !== undefined || (ticket !== undefined && !place && !this.permit && !isParked)
+    );
+  }
+
+  /** True if the run may work now. Otherwise it is advanced when it may. */
+  request(definition: Definition, isResuming: boolean): boolean {
+    const { record, silo } = this.run;
+    const isGated =
+      definition.gate !== undefined &&
+      !(isResuming && !definition.queue && !definition.limits.concurrency);
+    if (isGated && !this.permit) {
+      this.apply(definition, isResuming);
+      return false;
+    }
+    if (this.claim) return false;
+    if (this.hasSlot || silo.slots.tryTake()) {
+      this.hasSlot = this.isPermitUsed = true;
+      this.unpark();
+      return true;
+    }
+    if (record.isParked && !this.permit) return false;
+    const isCrowded =
+      silo.slots.isFull || (silo.backlog.isKnown && record.priority <= 0 && !this.isTaken);
+    if (isCrowded && this.canPark) this.park();
+    else this.waitForSlot(record.priority, isResuming, () => this.run.advance());
+    return false;
+  }
+
+  /** For a plain attempt that gave up its slot to wait for a child. */
+  regainSlot(onGrant: () => void): void {
+    if (this.hasSlot || this.run.silo.slots.tryTake()) {
+      this.hasSlot = true;
+      onGrant();
+    } else if (!this.claim) this.waitForSlot(FOREVER, true, onGrant);
+  }
+
+  get canPark(): boolean {
+    return !this.permit && !this.run.attempt?.isBusy;
+  }
+
+  /** Leaves the run in the store, for any silo that has its job and a free slot. */
+  park(): void {
+    const { run } = this;
+    this.releaseSlot();
+    run.dropAttempt();
+    if (run.record.isParked) return;
+    run.record.isParked = true;
+    run.record.status = 'pending';
+    run.touch();
+    run.cell.whenDurable(() => run.silo.backlog.notice());
+  }
+
+  unpark(): void {
+    if (!this.run.record.isParked) return;
+    this.run.record.isParked = undefined;
+    this.run.touch();
+  }
+
+  /** The queue offers a permit, or after a failure asks again about one that it gave. */
+  offer(request: Request, ticket: string): void {
+    if (ticket !== this.run.record.ticket) {
+      request.resolve(false);
+      return;
+    }
+    this.permit?.resolve(false);
+    this.permit = request;
+  }
+
+  releaseSlot(): void {
+    const { slots } = this.run.silo;
+    if (this.claim) slots.withdraw(this.claim);
+    this.claim = undefined;
+    if (!this.hasSlot) return;
+    this.hasSlot = false;
+    slots.release();
+  }
+
+  releasePermit(): void {
+    const { run, permit } = this;
+    const { record, cell, silo } = run;
+    const { ticket, place } = record;
+    if (ticket === undefined) return;
+    record.ticket = record.place = this.permit = undefined;
+    run.touch();
+    if (permit) permit.resolve(this.isPermitUsed);
+    else if (place) {
+      // If this is lost, the run is offered a permit in its turn, and declines it.
+      cell.whenDurable(
+        () => void silo.host.call(QUEUE, place[0], 'withdraw', [place[1]]).catch(ignore),
+      );
+    }
+    this.isPermitUsed = false;
+  }
+
+  release(): void {
+    this.unpark();
+    this.releasePermit();
+    this.releaseSlot();
+  }
+
+  private waitForSlot(priority: number, isResuming: boolean, onGrant: () => void): void {
+    this.unpark();
+    this.claim = this.run.silo.slots.wait(priority, isResuming, () => {
+      this.claim = undefined;
+      this.hasSlot = true;
+      onGrant();
+    });
+  }
+
+  private apply({ name: job, gate, limits }: Definition, isResuming: boolean): void {
+    const { run } = this;
+    const { record, cell, silo } = run;
+    this.unpark();
+    if (record.ticket === undefined) {
+      record.ticket = silo.gateway.ids.next();
+      run.touch();
+    }
+    const { ticket, priority } = record;
+    if (record.place || this.appliedTicket === ticket) return;
+    this.appliedTicket = ticket;
+    const application: Application = { runId: run.id, job, ticket, priority, isResuming, limits };
+    const onPlaced = (row: unknown): void => {
+      if (record.ticket !== ticket || this.permit) return;
+      record.place = [gate as string, row as string];
+      run.touch();
+      run.advance();
+    };
+    const send = (): void => {
+      if (!cell.isOpen || record.ticket !== ticket) return;
+      silo.host
+        .call(QUEUE, gate as string, 'apply', [application], { timeoutMs: FOREVER })
+        .then(onPlaced, () => silo.host.systemClock.after(APPLY_AGAIN_MS, send));
+    };
+    cell.whenDurable(send);
+  }
+}

@@ -1,0 +1,104 @@
+// Holds one `dedupe` key of one job: the id of the unfinished run that has it.
+
+import Denque from 'denque';
+import { sleep } from '#core';
+import type { Cell, Request, Resident } from '#runtime/extension';
+import { FOREVER } from '../client/gateway.js';
+import { isFinished, JOB_PREFIX } from '../names.js';
+import type { RunSpec } from '../protocol.js';
+import { isPermanent } from '../replay/blame.js';
+import { packVersioned, unpackVersioned } from '../stored/record.js';
+import type { JobSilo } from './job-silo.js';
+
+const IDLE_MS = 1000;
+const RETRY_MS = 500;
+
+export class Dedupe implements Resident {
+  private runId: string | undefined;
+  /** Kept until the run is known to exist, so that two runs never hold the key. */
+  private unstarted: RunSpec | undefined;
+  private readonly requests = new Denque<Request>();
+  private isServing = false;
+
+  constructor(
+    private readonly silo: JobSilo,
+    private readonly cell: Cell,
+    stored: Uint8Array | undefined,
+  ) {
+    if (stored)
+      [this.runId, this.unstarted] = unpackVersioned(stored, 'dedupe key') as [string, RunSpec];
+    cell.setIdleTimeout(IDLE_MS);
+  }
+
+  start(): void {
+    if (this.unstarted) void this.serve();
+  }
+
+  receive(request: Request): void {
+    this.requests.push(request);
+    void this.serve();
+  }
+
+  save(): Uint8Array | undefined {
+    return this.runId === undefined ? undefined : packVersioned(this.runId, this.unstarted);
+  }
+
+  wake(): void {}
+
+  private async serve(): Promise<void> {
+    if (this.isServing) return;
+    this.isServing = true;
+    // Its caller sends the claim again, and hears any refusal then.
+    if (this.unstarted) await this.startRun().catch(() => {});
+    while (this.cell.isOpen && !this.requests.isEmpty()) {
+      const request = this.requests.shift() as Request;
+      const [runId, spec] = request.args as [string, RunSpec];
+      try {
+        if (request.method === 'claim') await this.claim(runId, spec);
+        else if (runId === this.runId) this.hold(undefined, undefined);
+        request.resolve(this.runId);
+      } catch (error) {
+        request.reject(error);
+      }
+    }
+    this.isServing = false;
+  }
+
+  private async claim(runId: string, spec: RunSpec): Promise<void> {
+    if (this.runId === runId) return;
+    const [holder] = this.runId === undefined ? [] : await this.silo.gateway.peek([this.runId]);
+    if (holder && !isFinished(holder.status)) return;
+    this.hold(runId, spec);
+    await this.startRun();
+  }
+
+  private async startRun(): Promise<void> {
+    const { cell, silo } = this;
+    const [runId, spec] = [this.runId as string, this.unstarted as RunSpec];
+    cell.setWorking(true);
+    await new Promise<void>((resolve) => cell.whenDurable(resolve));
+    while (cell.isOpen) {
+      try {
+        await silo.gateway.call(runId, 'start', [spec, 'no'], {
+          needs: JOB_PREFIX + spec.job,
+          timeoutMs: FOREVER,
+        });
+        this.hold(runId, undefined);
+        return;
+      } catch (error) {
+        if (isPermanent(error, false)) {
+          this.hold(undefined, undefined);
+          throw error;
+        }
+        await sleep(silo.host.systemClock, RETRY_MS);
+      }
+    }
+  }
+
+  private hold(runId: string | undefined, unstarted: RunSpec | undefined): void {
+    this.runId = runId;
+    this.unstarted = unstarted;
+    this.cell.setWorking(unstarted !== undefined);
+    this.cell.changed();
+  }
+}

@@ -1,0 +1,125 @@
+// Deletes finished runs past their job's retention, without activating them. A run stays while a
+// parent may still ask for its outcome.
+
+import { type IndexHit, splitGrainId } from '#core';
+import type { Definition } from '../definition.js';
+import { indexName, type Shelf } from '../names.js';
+import type { Link } from '../protocol.js';
+import { OPEN_STEPS_SHOWN, type RunRecord } from '../stored/record.js';
+import type { JobSilo } from './job-silo.js';
+
+const PAGE_SIZE = 1000;
+/** A call that was cut off by a failover is sent again within this time, and must find its run. */
+const COUNT_GRACE_MS = 15_000;
+const PAUSE_MS = 1500;
+const COUNTED: Shelf[] = ['succeeded', 'canceled'];
+const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'failed'];
+
+export class Retention {
+  private sweeping: Promise<void> | undefined;
+  /** By job, on the system clock. A pass that had to skip many runs is repeated less often. */
+  private readonly nextPassAt = new Map<string, number>();
+
+  constructor(private readonly silo: JobSilo) {}
+
+  tick(): void {
+    if (!this.sweeping) void this.sweep(false);
+  }
+
+  /** A whole pass that begins now. */
+  async sweepNow(): Promise<void> {
+    while (this.sweeping) await this.sweeping;
+    await this.sweep(true);
+  }
+
+  private sweep(isForced: boolean): Promise<void> {
+    const { host, definitions } = this.silo;
+    const passes = async (): Promise<void> => {
+      for (const job of definitions.values()) {
+        const isDue =
+          isForced || host.systemClock.monotonic() >= (this.nextPassAt.get(job.name) ?? 0);
+        if (!isDue || this.silo.isDraining || !host.isResponsibleFor(job.name, job.capability))
+          continue;
+        const skipped = await this.sweepJob(job);
+        this.nextPassAt.set(job.name, host.systemClock.monotonic() + PAUSE_MS + skipped);
+      }
+    };
+    this.sweeping = passes()
+      .catch((err) => {
+        if (!this.silo.isDraining) host.log.warn({ err }, 'Could not remove old runs');
+      })
+      .finally(() => {
+        this.sweeping = undefined;
+      });
+    return this.sweeping;
+  }
+
+  private async sweepJob({ name, retention }: Definition): Promise<number> {
+    const { host } = this.silo;
+    const now = host.clock.now();
+    const namesOf = (shelves: Shelf[]): string[] => shelves.map((shelf) => indexName(name, shelf));
+    const skipped = await this.purge(namesOf(AGED), now - retention.ageMs, Infinity);
+    const counts = await host.countIndex(namesOf(COUNTED));
+    const excess = counts.reduce((sum, count) => sum + count, 0) - retention.count;
+    // Virtual time stands still through a failover, so there the grace would never end.
+    const graceMs = host.clock === host.systemClock ? COUNT_GRACE_MS : 0;
+    return skipped + (await this.purge(namesOf(COUNTED), now - graceMs, excess));
+  }
+
+  /** Looks at the `count` oldest, and deletes those that ended by `endedBy`. Counts the others. */
+  private async purge(names: string[], endedBy: number, count: number): Promise<number> {
+    const { host } = this.silo;
+    let skipped = 0;
+    let after: { score: number; id: string } | undefined;
+    for (let left = count; left > 0 && endedBy >= 0 && !this.silo.isDraining; left -= PAGE_SIZE) {
+      const hits = await host.readIndex({
+        names,
+        to: Math.floor(endedBy),
+        after,
+        limit: Math.min(left, PAGE_SIZE),
+      });
+      const unwanted = await this.unwantedOf(hits, endedBy);
+      const purged =
+        unwanted.length === 0 ? 0 : (await host.purge(unwanted)).filter(Boolean).length;
+      this.silo.counters.runsPurged += purged;
+      skipped += hits.length - purged;
+      const last = hits[PAGE_SIZE - 1];
+      if (!last) break;
+      after = { score: last.score, id: last.id };
+    }
+    return skipped;
+  }
+
+  private async unwantedOf(hits: IndexHit[], endedBy: number): Promise<IndexHit[]> {
+    const { gateway } = this.silo;
+    const runs = await gateway.peek(hits.map((hit) => splitGrainId(hit.id).key));
+    const parentIds = [...new Set(runs.flatMap(linksOf).map((link) => link[0]))];
+    const records = await gateway.peek(parentIds);
+    const parents = new Map(parentIds.map((id, i) => [id, records[i]]));
+    return hits.filter((_, i) => {
+      const run = runs[i];
+      if (run?.finishedAt === undefined || run.finishedAt > endedBy) return false;
+      return !linksOf(run).some((link) =>
+        mayAsk(parents.get(link[0]), link, link === run.parent && !!run.isTriggered),
+      );
+    });
+  }
+}
+
+function linksOf(run: RunRecord | undefined): Link[] {
+  const subscribers = run?.subscribers ?? [];
+  return run?.parent ? [run.parent, ...subscribers] : subscribers;
+}
+
+function mayAsk(
+  parent: RunRecord | undefined,
+  [, nonce, step]: Link,
+  isTriggered: boolean,
+): boolean {
+  if (parent?.nonce !== nonce || parent.status === 'succeeded' || parent.status === 'canceled')
+    return false;
+  // After a failure, a retry may ask for any step again.
+  if (isTriggered || parent.attempt > 1 || !parent.isAttemptOpen || parent.ending) return true;
+  const open = parent.openSteps ?? [];
+  return open.some(([id]) => id === step) || step > (open[OPEN_STEPS_SHOWN - 1]?.[0] ?? Infinity);
+}

@@ -1,0 +1,98 @@
+// One job's cron schedule. Each time that is due sends one durable message, in the commit that
+// moves the wake time on, to a run whose id is made from that time.
+
+import { latestDue, nextAfter, planSchedule, type Recurrence } from '#core';
+import type { Cell, ExtensionHost, Request, Resident } from '#runtime/extension';
+import { JOB_PREFIX, RUN } from '../names.js';
+import type { RunSpec } from '../protocol.js';
+import { packVersioned, unpackVersioned } from '../stored/record.js';
+
+export const SCHEDULE_PREFIX = 'schedule:';
+
+export interface ScheduleSpec {
+  cron: string;
+  timeZone: string;
+  misfire: 'once' | 'skip' | 'all';
+  input: Uint8Array;
+}
+
+/** A time that is noticed later than this was missed. It allows for a failover. */
+const MISFIRE_AFTER_MS = 15_000;
+const RUNS_PER_COMMIT_MAX = 500;
+
+export class Schedule implements Resident {
+  private spec: ScheduleSpec | undefined;
+  private dueAt: number | undefined;
+
+  constructor(
+    private readonly host: ExtensionHost,
+    private readonly cell: Cell,
+    stored: Uint8Array | undefined,
+  ) {
+    if (stored)
+      [this.spec, this.dueAt] = unpackVersioned(stored, 'schedule') as [ScheduleSpec, number];
+  }
+
+  /** Each silo that has the schedule declares it as it starts. The latest holds. */
+  receive(request: Request): void {
+    const spec = request.args[0] as ScheduleSpec;
+    const { cron, timeZone } = spec;
+    if (cron !== this.spec?.cron || timeZone !== this.spec.timeZone) {
+      this.dueAt = planSchedule(
+        { cron, timeZone },
+        this.host.clock.now(),
+        0,
+        `the job "${this.cell.key}"`,
+      ).firstAt;
+    }
+    this.spec = spec;
+    this.cell.setWake(this.dueAt);
+    this.cell.changed();
+    request.resolve(undefined);
+  }
+
+  save(): Uint8Array | undefined {
+    return this.spec && packVersioned(this.spec, this.dueAt);
+  }
+
+  wake(): void {
+    const { spec, cell } = this;
+    if (this.isWithdrawn()) this.spec = this.dueAt = undefined;
+    else if (spec) this.fire(spec, { cron: spec.cron, timeZone: spec.timeZone });
+    cell.changed();
+    // A backlog of times goes out one commit at a time.
+    if ((this.dueAt ?? Infinity) > this.host.clock.now()) cell.setWake(this.dueAt);
+    else {
+      cell.setWake(undefined);
+      cell.setWake(this.dueAt);
+    }
+  }
+
+  private fire({ misfire, input }: ScheduleSpec, recurrence: Recurrence): void {
+    const now = this.host.clock.now();
+    const job = this.cell.key;
+    for (
+      let sent = 0;
+      this.dueAt !== undefined && this.dueAt <= now && sent < RUNS_PER_COMMIT_MAX;
+      sent++
+    ) {
+      const { dueAt, missed } =
+        misfire === 'all'
+          ? { dueAt: this.dueAt, missed: 0 }
+          : latestDue(recurrence, this.dueAt, now);
+      this.dueAt = nextAfter(recurrence, dueAt);
+      if (misfire === 'skip' && (missed > 0 ? now > dueAt : now - dueAt > MISFIRE_AFTER_MS))
+        continue;
+      const spec: RunSpec = { job, input, isUnattended: true };
+      const runId = `${job}@${new Date(dueAt).toISOString()}`;
+      this.cell.send(RUN, runId, 'start', [spec, 'no'], { needs: JOB_PREFIX + job });
+    }
+  }
+
+  /** No silo declares the schedule, though some host the job: a deploy has removed it. */
+  private isWithdrawn(): boolean {
+    const has = (prefix: string): boolean =>
+      this.host.silos().some((silo) => silo.capabilities.has(prefix + this.cell.key));
+    return has(JOB_PREFIX) && !has(SCHEDULE_PREFIX);
+  }
+}
