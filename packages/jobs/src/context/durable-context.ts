@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import { v4, v7 } from 'uuid';
 import { checkKey, checkOptionNames, type Duration, toMilliseconds, ValidationError } from '#core';
 import { attempt } from '../client/port.js';
-import type { StepRequest } from '../replay/execution.js';
+import type { StepRequest } from '../replay/host.js';
 import type { DurableContext } from '../types/context.js';
 import { Context } from './context.js';
 import type { DurableScope } from './durable-scope.js';

@@ -3,7 +3,8 @@
 import { type CallOptions, type Clock, type GrainIdentity, type Random, REFERENCE } from '#core';
 import type { Gateway } from '../client/gateway.js';
 import { attempt, type Work } from '../client/port.js';
-import type { Execution, StepRequest } from '../replay/execution.js';
+import type { Execution } from '../replay/execution.js';
+import type { StepRequest } from '../replay/host.js';
 import { callOnce } from './grain-call.js';
 import { Scope, type Stage } from './scope.js';
 

@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import type { CallOptions, Codec, Headers, ReferenceBinder, Services } from '#core';
 import type { RunPort, Work } from '../client/port.js';
 import type { RunRequest } from '../client/requests.js';
-import type { StepRequest } from '../replay/execution.js';
+import type { StepRequest } from '../replay/host.js';
 import type { StepDetails } from '../stored/entries.js';
 import { handled } from '../values.js';
 

@@ -3,43 +3,13 @@
 // The handler runs only in *turns*. A turn settles one step, and lasts until the microtask queue
 // has drained. So the order of results alone decides what plain async code does, live or replayed.
 
-import { CanceledError, type Clock } from '#core';
-import type { StepDetails } from '../stored/entries.js';
+import { CanceledError } from '#core';
 import { areSameBytes, handled } from '../values.js';
 import { blame } from './blame.js';
 import { CancelNotice } from './cancel-notice.js';
-import type { Delivery, Ledger, Step } from './ledger.js';
+import type { Effect, ExecutionHost, StepRequest, Verdict } from './host.js';
+import type { Delivery, Step } from './ledger.js';
 import { type Asked, awaitedUnrecorded, describeStep, leftHistory } from './mismatch.js';
-
-/** Carries out a step in this process. `token` is the same each time that the step is tried. */
-export type Effect = (token: string, signal: AbortSignal) => unknown;
-
-export interface StepRequest extends Asked {
-  details?: StepDetails | undefined;
-  effect?: Effect;
-}
-
-export type Verdict =
-  | { type: 'returned'; value: unknown }
-  | { type: 'threw'; error: unknown; blamed: number[] }
-  | { type: 'continued'; input: Uint8Array }
-  | { type: 'mismatch'; error: Error; lacksPatch: boolean };
-
-export interface ExecutionHost {
-  readonly job: string;
-  readonly ledger: Ledger;
-  readonly systemClock: Clock;
-  /** How many results the handler has been given before. Unset on a fresh run. */
-  seen: number | undefined;
-  decode(bytes: Uint8Array): unknown;
-  /** Adds a step to the history. May throw, for a history that is full. */
-  addStep(request: StepRequest, cause: number): Step;
-  /** The handler has reached the cancel, which has rejected these steps. */
-  onCancel(error: CanceledError, rejected: Step[], isNew: boolean): void;
-  /** All results so far are delivered, and the handler waits for more. */
-  onIdle(): void;
-  onEnd(verdict: Verdict): void;
-}
 
 interface Pending {
   step: Step;
@@ -279,11 +249,13 @@ export class Execution {
     const { ledger, job } = this.host;
     const expected = ledger.steps[this.asked]?.entry;
     const waited = this.pending.values().next().value?.step.entry;
-    let recorded = 'no further step here';
-    if (expected) recorded = this.describe(expected);
-    else if (waited) recorded = `a wait for ${this.describe(waited)}`;
-    const step = (expected ?? waited)?.id ?? ledger.nextStep;
-    const error = leftHistory(job, step, `the history has ${recorded}, but ${what}`);
+    const at = expected ?? waited;
+    const recorded = at ? (expected ? '' : 'a wait for ') + this.describe(at) : 'no further step';
+    const error = leftHistory(
+      job,
+      at?.id ?? ledger.nextStep,
+      `the history has ${recorded}, but ${what}`,
+    );
     return { type: 'mismatch', error, lacksPatch: expected?.kind === 'patch' };
   }
 

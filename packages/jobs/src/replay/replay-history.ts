@@ -17,7 +17,8 @@ import { unpackEntry } from '../stored/entries.js';
 import type { Job } from '../types/job.js';
 import type { HistoryEntry } from '../types/run.js';
 import { ignore } from '../values.js';
-import { Execution, type Verdict } from './execution.js';
+import { Execution } from './execution.js';
+import type { Verdict } from './host.js';
 import { Ledger, type Step } from './ledger.js';
 import { describeStep, leftHistory } from './mismatch.js';
 

@@ -22,6 +22,7 @@ export class Children {
   /** Apart, so that a cancel doesn't wait behind the starts of a large batch. */
   private errands: Window | undefined;
   private linksOpen = 0;
+  private told: { ending: Ending; isDone: boolean } | undefined;
 
   constructor(private readonly run: Run) {}
 
@@ -74,8 +75,21 @@ export class Children {
     );
   }
 
+  /** Whether the children have been told of the ending. It begins telling them, if need be. */
+  hasConcluded(ending: Ending): boolean {
+    if (this.told?.ending !== ending) {
+      const told = { ending, isDone: false };
+      this.told = told;
+      this.conclude(ending, () => {
+        told.isDone = true;
+        this.run.advanceSoon();
+      });
+    }
+    return this.told.isDone;
+  }
+
   /** Cancels the children that the ending reaches, and makes sure that the others have started. */
-  conclude({ reach, force = false }: Ending, onDone: () => void): void {
+  private conclude({ reach, force = false }: Ending, onDone: () => void): void {
     const errands: (() => Promise<unknown>)[] = [];
     for (const step of this.run.journal.ledger.open.values()) {
       const { entry } = step;

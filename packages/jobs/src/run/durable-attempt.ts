@@ -3,19 +3,14 @@
 
 import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
-import type { CanceledError, Clock } from '#core';
+import { CanceledError, type Clock } from '#core';
 import { intercept, invoke } from '../context/context.js';
 import { ReplayContext } from '../context/durable-context.js';
 import { DurableScope } from '../context/durable-scope.js';
 import type { Definition } from '../definition.js';
 import { childId } from '../names.js';
-import {
-  type Effect,
-  Execution,
-  type ExecutionHost,
-  type StepRequest,
-  type Verdict,
-} from '../replay/execution.js';
+import { Execution } from '../replay/execution.js';
+import type { Effect, ExecutionHost, StepRequest, Verdict } from '../replay/host.js';
 import type { Ledger, Step } from '../replay/ledger.js';
 import { encodeError, ignore } from '../values.js';
 import { type Attempt, TimeBudget } from './attempt.js';
@@ -104,12 +99,13 @@ export class DurableAttempt implements Attempt, ExecutionHost {
     scope.execution.drop();
     this.budget?.pause();
     this.ending?.abort();
-    if (reason || scope.recordsInFlight > 0) scope.abort(reason ?? this.run.endedError());
+    if (reason || scope.recordsInFlight > 0)
+      scope.abort(reason ?? new CanceledError('The attempt has ended.'));
   }
 
   onCancel(error: CanceledError, rejected: Step[], isNew: boolean): void {
     if (isNew) this.run.cancellation.extend();
-    for (const step of rejected) this.run.rejectAsCanceled(step, error.message);
+    for (const step of rejected) this.run.journal.rejectAsCanceled(step, error.message);
     this.scope.abort(error);
   }
 

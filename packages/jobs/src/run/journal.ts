@@ -3,9 +3,9 @@
 
 import Denque from 'denque';
 import TinyQueue from 'tinyqueue';
-import { LimitError } from '#core';
+import { CanceledError, LimitError } from '#core';
 import { isFinished } from '../names.js';
-import type { StepRequest } from '../replay/execution.js';
+import type { StepRequest } from '../replay/host.js';
 import { dueTimeOf, Ledger, type Step } from '../replay/ledger.js';
 import {
   type Entry,
@@ -17,6 +17,7 @@ import {
 } from '../stored/entries.js';
 import { emptyLog, HISTORY_ROWS, type LogTail, pushItem, readLog, seal } from '../stored/log.js';
 import { OPEN_STEPS_SHOWN, type OpenStepSummary } from '../stored/record.js';
+import { encodeError } from '../values.js';
 import type { Run } from './run.js';
 
 const TAIL_BYTES_MAX = 1536;
@@ -97,6 +98,10 @@ export class Journal {
   settle(step: Step, isError: boolean, value: Uint8Array | undefined): void {
     if (!this.awaits(step)) return;
     this.append({ type: 'result', at: this.run.clock.now(), step: step.entry.id, isError, value });
+  }
+
+  rejectAsCanceled(step: Step, reason: string): void {
+    this.settle(step, true, encodeError(this.run.codec, new CanceledError(reason)));
   }
 
   /** Sets going what the open steps wait for: after a load, or as an attempt begins. */

@@ -1,7 +1,7 @@
 // How attempts and runs end, and begin again. An end has two parts: it is stored as the record's
 // `ending`, and takes effect in `finishEnding` once the run's children have been told.
 
-import { backoffMs, CanceledError, LimitError } from '#core';
+import { backoffMs, CanceledError } from '#core';
 import { dedupeKey } from '../client/gateway.js';
 import type { RetryPolicy } from '../definition.js';
 import { DEDUPE, isFinished, JOB_PREFIX } from '../names.js';
@@ -10,9 +10,6 @@ import type { Ending } from '../stored/record.js';
 import { encodeError } from '../values.js';
 import type { Run } from './run.js';
 
-/** Room for what goes around an outcome in a reply. */
-const ENVELOPE_BYTES = 512;
-
 export function succeedAttempt(run: Run, value: unknown): void {
   const { record } = run;
   if (record.isDurable && record.cancelReason !== undefined) {
@@ -20,7 +17,6 @@ export function succeedAttempt(run: Run, value: unknown): void {
   } else {
     try {
       const result = run.codec.encode(value, 'result');
-      checkFits(run, result);
       end(run, { next: 'succeeded', reach: 'awaited' }, result);
     } catch (error) {
       failAttempt(run, error, []);
@@ -40,7 +36,7 @@ export function failAttempt(run: Run, error: unknown, blamed: number[], abortRea
       record.notBefore =
         run.clock.now() + retryDelayMs(run, definition?.retry as RetryPolicy, spent);
     const ending: Ending = { next: retries ? 'retry' : 'failed', reach: 'awaited', blamed };
-    end(run, ending, encodeOutcomeError(run, error), abortReason);
+    end(run, ending, encodeError(run.codec, error), abortReason);
   }
   run.advance();
 }
@@ -58,7 +54,7 @@ export function failOnMismatch(run: Run, error: Error, lacksPatch: boolean): voi
     );
   record.outdatedSilos = lacksPatch && other ? tried : undefined;
   if (lacksPatch && other && run.migrate(other.id)) return;
-  end(run, { next: 'failed', reach: 'none' }, encodeOutcomeError(run, error));
+  end(run, { next: 'failed', reach: 'none' }, encodeError(run.codec, error));
   run.advance();
 }
 
@@ -70,7 +66,7 @@ export function continueAsNew(run: Run, input: Uint8Array): void {
 
 /** For a run that never had an attempt. */
 export function refuse(run: Run, error: unknown): void {
-  end(run, { next: 'failed', reach: 'none' }, encodeOutcomeError(run, error));
+  end(run, { next: 'failed', reach: 'none' }, encodeError(run.codec, error));
 }
 
 export function cancel(run: Run, reason: string, force: boolean): void {
@@ -144,7 +140,7 @@ function endCanceled(
   end(
     run,
     { next: 'canceled', reach, force },
-    encodeOutcomeError(run, error),
+    encodeError(run.codec, error),
     force ? error : abortReason,
   );
 }
@@ -202,23 +198,4 @@ function finish(run: Run, status: 'succeeded' | 'failed' | 'canceled'): void {
 function retryDelayMs(run: Run, policy: RetryPolicy, failures: number): number {
   const delayMs = backoffMs(policy.isExponential ? failures : 1, policy.delayMs, policy.maxDelayMs);
   return Math.ceil(policy.hasJitter ? delayMs * (1 - run.random.fraction() / 2) : delayMs);
-}
-
-function encodeOutcomeError(run: Run, error: unknown): Uint8Array {
-  const bytes = encodeError(run.codec, error);
-  try {
-    checkFits(run, bytes);
-    return bytes;
-  } catch (tooLarge) {
-    return encodeError(run.codec, tooLarge);
-  }
-}
-
-function checkFits(run: Run, outcome: Uint8Array): void {
-  const { messageBytes } = run.silo.host.limits;
-  if (outcome.length + Math.min(ENVELOPE_BYTES, messageBytes / 4) <= messageBytes) return;
-  throw new LimitError(
-    `The outcome of run "${run.id}" is ${outcome.length} bytes, which leaves no room in a message ` +
-      `of ${messageBytes}. Return a reference to the data, or raise limits.messageBytes.`,
-  );
 }

@@ -7,7 +7,7 @@ import { Context, intercept, invoke } from '../context/context.js';
 import { Scope } from '../context/scope.js';
 import type { Definition } from '../definition.js';
 import { CancelNotice } from '../replay/cancel-notice.js';
-import type { StepRequest } from '../replay/execution.js';
+import type { StepRequest } from '../replay/host.js';
 import type { Step } from '../replay/ledger.js';
 import { handled } from '../values.js';
 import { type Attempt, TimeBudget } from './attempt.js';
@@ -187,7 +187,7 @@ export class PlainAttempt extends Scope implements Attempt {
   private noticeCancel(reason: string): void {
     this.cancel = new CancelNotice(reason);
     for (const { step } of this.pending?.values() ?? []) {
-      if (step.entry.details?.isForeign) this.run.rejectAsCanceled(step, reason);
+      if (step.entry.details?.isForeign) this.run.journal.rejectAsCanceled(step, reason);
     }
     this.abort(new CanceledError(reason));
   }

@@ -14,7 +14,7 @@ export function makeProgress(run: Run): void {
   if (record.notAfter !== undefined || record.expiresAt !== undefined) checkDeadlines(run);
   if (record.owesCancels) run.cancellation.deliver();
   while (record.ending) {
-    if (!run.hasToldChildren(record.ending) || record.owesCancels) return;
+    if (record.steps && (!run.children.hasConcluded(record.ending) || record.owesCancels)) return;
     finishEnding(run);
   }
   if (isFinished(record.status) || run.isGenerationNew) return;

@@ -13,33 +13,33 @@ const SLOT_PATIENCE = 4;
 const IDLE_PATIENCE = 4;
 /** A longer history costs more to load again, so it stays longer. */
 const STEPS_PER_EXTRA_REVIEW = 250;
-const SOON_MS = 1000;
+/** A run that is due within this time stays, since it would only be loaded again. */
+const SOON_MS = 2000;
 
 export class Residence {
   private idleReviews = 0;
   private parentReviews = 0;
   private slotReviews = 0;
+  private wakeAt = Infinity;
   private isListed = false;
   private onQuiet: (() => void) | undefined;
 
   constructor(private readonly run: Run) {}
 
   /** After every move of the run. */
-  update(isBusy: boolean): void {
+  update(isBusy: boolean, wakeAt: number): void {
     const { run } = this;
     const { record } = run;
     this.idleReviews = 0;
+    this.wakeAt = wakeAt;
     if (this.onQuiet && !run.attempt?.isWorking && !record.ending) this.onQuiet();
-    const isFarOff = !record.history && (record.notBefore ?? 0) > run.clock.now() + SOON_MS;
-    if (!isBusy && (!run.exists || isFinished(record.status) || record.isParked || isFarOff))
-      this.leave();
-    else if (
-      !this.isListed &&
-      (!isBusy || run.admission.isWaitingForSlot || run.waiters.hasBrief)
-    ) {
-      this.isListed = true;
-      run.silo.reviews.add(this);
+    if (isBusy) {
+      if (run.admission.isWaitingForSlot || run.waiters.hasBrief) this.list();
+      return;
     }
+    const isDelayed = record.notBefore !== undefined && !record.history && !this.isDueSoon;
+    if (!run.exists || isFinished(record.status) || record.isParked || isDelayed) this.leave();
+    else this.list();
   }
 
   review(): void {
@@ -55,8 +55,9 @@ export class Residence {
       run.refresh();
     } else if (run.isBusy) {
       if (!mayMove && !waiters.hasBrief) this.unlist();
-    } else if (++this.idleReviews >= IDLE_PATIENCE + (record.steps ?? 0) / STEPS_PER_EXTRA_REVIEW) {
-      this.leave();
+    } else {
+      const patience = IDLE_PATIENCE + (record.steps ?? 0) / STEPS_PER_EXTRA_REVIEW;
+      if (isFinished(record.status) || ++this.idleReviews >= patience) this.leave();
     }
   }
 
@@ -96,11 +97,24 @@ export class Residence {
     this.run.silo.reviews.delete(this);
   }
 
+  private get isDueSoon(): boolean {
+    return this.wakeAt !== Infinity && this.wakeAt <= this.run.clock.now() + SOON_MS;
+  }
+
+  private list(): void {
+    if (this.isListed) return;
+    this.isListed = true;
+    this.run.silo.reviews.add(this);
+  }
+
   private leave(): void {
     const { run } = this;
     if (run.waiters.hasBrief) run.waiters.dismissBrief();
-    run.dropAttempt();
-    this.unlist();
-    if (!run.isHeld) run.close();
+    if (!this.isDueSoon) run.dropAttempt();
+    if (run.cell.hasUnsentMessages) this.list();
+    else {
+      this.unlist();
+      if (!run.isHeld && !this.isDueSoon) run.close();
+    }
   }
 }

@@ -1,15 +1,12 @@
 // The resident of one run. It holds the parts together; `progress.ts` decides what happens next.
 
-import { CanceledError, InterruptedError } from '#core';
 import type { Cell, DeactivationReason, Request, Resident } from '#runtime/extension';
 import type { Definition } from '../definition.js';
 import { indexName, JOB_PREFIX, type Shelf } from '../names.js';
 import type { Outcome } from '../protocol.js';
-import type { Step } from '../replay/ledger.js';
 import type { JobSilo } from '../silo/job-silo.js';
 import { hasSealedItems, type LogTail } from '../stored/log.js';
 import {
-  type Ending,
   hasValuesInRows,
   packRun,
   RunRecord,
@@ -18,7 +15,6 @@ import {
   unpackRun,
   VALUE_ROWS_QUERY,
 } from '../stored/record.js';
-import { encodeError } from '../values.js';
 import { Admission } from './admission.js';
 import type { Attempt } from './attempt.js';
 import { serve } from './calls.js';
@@ -47,7 +43,6 @@ export class Run extends RunStage implements Resident {
   private ownCancellation: Cancellation | undefined;
   private inbox: Inbox | undefined;
   private shelf: Shelf | undefined;
-  private told: { ending: Ending; isDone: boolean } | undefined;
   private isStopping = false;
   private isLeaving = false;
   private isAdvancing = false;
@@ -178,13 +173,14 @@ export class Run extends RunStage implements Resident {
   refresh(): void {
     if (this.isLeaving) return;
     const { cell, record, isBusy } = this;
+    let wakeAt = Infinity;
     if (this.exists) {
       this.shelve();
-      const wakeAt = Math.min(nextDeadline(record), this.ownJournal?.nextDueAt ?? Infinity);
-      cell.setWake(wakeAt === Infinity ? undefined : Math.ceil(wakeAt));
+      wakeAt = Math.min(nextDeadline(record), this.ownJournal?.nextDueAt ?? Infinity);
+      cell.setWake(wakeAt === Infinity ? undefined : wakeAt);
       cell.setWorking(isBusy);
     }
-    this.residence.update(isBusy);
+    this.residence.update(isBusy, wakeAt);
   }
 
   comeToExist(): void {
@@ -229,30 +225,6 @@ export class Run extends RunStage implements Resident {
     attempt?.close(reason);
   }
 
-  /** Starts telling them, if that has not begun. */
-  hasToldChildren(ending: Ending): boolean {
-    if (!this.record.steps) return true;
-    if (this.told?.ending !== ending) {
-      const told = { ending, isDone: false };
-      this.told = told;
-      this.children.conclude(ending, () => {
-        told.isDone = true;
-        this.advanceSoon();
-      });
-    }
-    return this.told.isDone;
-  }
-
-  rejectAsCanceled(step: Step, reason: string): void {
-    this.journal.settle(step, true, encodeError(this.codec, new CanceledError(reason)));
-  }
-
-  endedError(): Error {
-    return new InterruptedError(
-      `This attempt of run "${this.id}" ended without waiting for the record.`,
-    );
-  }
-
   holdRequests(request: Request, work: () => Promise<void>): void {
     this.inbox ??= new Inbox(this);
     this.inbox.holdFor(request, work);
@@ -284,14 +256,14 @@ export class Run extends RunStage implements Resident {
     this.ownJournal = journal;
   }
 
-  /** A run with nothing to do stays for the call that activated it, which ends in `advance`. */
+  /** The move comes after the call that activated the run, and before the next commit leaves. */
   private recover(): void {
     const { record } = this;
     if (record.isDurable && record.isAttemptOpen && !record.ending) {
       this.journal.armOpenSteps();
       this.journal.fireTimers();
     }
-    this.silo.host.systemClock.defer(() => this.advance());
+    process.nextTick(() => this.advance());
   }
 
   private dispatch(request: Request): void {

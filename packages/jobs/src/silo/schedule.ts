@@ -60,12 +60,7 @@ export class Schedule implements Resident {
     if (this.isWithdrawn()) this.spec = this.dueAt = undefined;
     else if (spec) this.fire(spec, { cron: spec.cron, timeZone: spec.timeZone });
     cell.changed();
-    // A backlog of times goes out one commit at a time.
-    if ((this.dueAt ?? Infinity) > this.host.clock.now()) cell.setWake(this.dueAt);
-    else {
-      cell.setWake(undefined);
-      cell.setWake(this.dueAt);
-    }
+    cell.setWake(this.dueAt);
   }
 
   private fire({ misfire, input }: ScheduleSpec, recurrence: Recurrence): void {
