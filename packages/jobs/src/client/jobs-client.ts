@@ -6,12 +6,12 @@ import { JOB_PREFIX, QUEUE, QUEUE_PREFIX } from '../names.js';
 import { describeQueue } from '../queue/state.js';
 import type {
   JobsClient,
-  PageOptions,
   QueueHandle,
   QueueInfo,
   RunCounts,
   RunFilter,
   RunPage,
+  RunPageOptions,
 } from '../types/client.js';
 import type { RunInfo } from '../types/run.js';
 import { DirectPort } from './direct-port.js';
@@ -43,7 +43,7 @@ class Jobs extends Starter implements JobsClient {
     } while (cursor !== undefined);
   }
 
-  page(options: PageOptions = {}): Promise<RunPage> {
+  page(options: RunPageOptions = {}): Promise<RunPage> {
     return readPage(this.#gateway, options);
   }
 

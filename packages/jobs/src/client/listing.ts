@@ -5,7 +5,7 @@ import { indexName, JOB_PREFIX, STATUSES, shelvesOf } from '../names.js';
 import { startsChild, targetOf, unpackEntry } from '../stored/entries.js';
 import { HISTORY_ROWS, readLog } from '../stored/log.js';
 import type { RunRecord } from '../stored/record.js';
-import type { PageOptions, RunCounts, RunPage } from '../types/client.js';
+import type { RunCounts, RunPage, RunPageOptions } from '../types/client.js';
 import type { RunInfo, RunStatus } from '../types/run.js';
 import type { Gateway } from './gateway.js';
 import { toInfo } from './info.js';
@@ -27,7 +27,7 @@ interface Query {
   after: { score: number; id: string } | undefined;
 }
 
-export async function readPage(gateway: Gateway, options: PageOptions): Promise<RunPage> {
+export async function readPage(gateway: Gateway, options: RunPageOptions): Promise<RunPage> {
   const query = toQuery(options);
   if (query.job !== undefined) await gateway.checkKnown(JOB_PREFIX, query.job, 'job');
   if (query.parentId !== undefined) return readChildren(gateway, query, query.parentId);
@@ -126,7 +126,7 @@ function matches(run: RunRecord, { job, statuses, parentId, from, to }: Query): 
   );
 }
 
-function toQuery(options: PageOptions): Query {
+function toQuery(options: RunPageOptions): Query {
   checkOptionNames(options, [...FILTER_NAMES, 'limit', 'cursor'], 'a list of runs');
   const { job, status = STATUSES, parentId, from, to, limit = 50, cursor } = options;
   const statuses = [...new Set([status].flat())];

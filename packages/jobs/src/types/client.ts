@@ -87,7 +87,7 @@ export interface RunFilter {
   to?: Date | number | undefined;
 }
 
-export interface PageOptions extends RunFilter {
+export interface RunPageOptions extends RunFilter {
   /** Default 50, and at most 1,000. */
   limit?: number | undefined;
   /** From the page before, which had the same filter. */
@@ -126,7 +126,7 @@ export interface QueueHandle {
 export interface JobsClient extends RunStarter {
   /** Newest first, read a page at a time. */
   list(filter?: RunFilter): AsyncIterableIterator<RunInfo>;
-  page(options?: PageOptions): Promise<RunPage>;
+  page(options?: RunPageOptions): Promise<RunPage>;
   /** Of retained runs. */
   counts(): Promise<RunCounts>;
   /** Every job that this cluster has ever hosted, sorted. */
