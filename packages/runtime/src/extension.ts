@@ -87,10 +87,22 @@ export interface GrainCallOptions extends CallOptions {
   keyRetentionMs?: number | undefined;
 }
 
+export interface EncodedMessage {
+  type: string;
+  key: string;
+  method: string;
+  args: Uint8Array;
+  headers: Headers | undefined;
+  placing: Placing | undefined;
+}
+
 export interface Cell extends ReferenceBinder {
   readonly key: string;
   /** False once the cell is gone. Changes are then ignored, and nothing more becomes durable. */
   readonly isOpen: boolean;
+
+  /** Closing now would leave them to a later activation. */
+  readonly hasUnsentMessages: boolean;
 
   /** Asks for a commit. Changes of one pass of the event loop share it. */
   changed(): void;
@@ -113,6 +125,8 @@ export interface Cell extends ReferenceBinder {
   setWorking(isWorking: boolean): void;
   /** A durable message, committed with the other changes, and delivered at least once. */
   send(type: string, key: string, method: string, args: unknown[], placing?: Placing): void;
+  /** The same, for a message whose arguments are already encoded. */
+  forward(message: EncodedMessage): void;
 
   /** Reads see what is durable, and retry until they succeed. They reject if the cell closes. */
   readRows(query: RowQuery): Promise<Row[]>;

@@ -1,0 +1,170 @@
+// The decorators. Each serves both modes: its second argument is an object only in standard mode.
+
+import {
+  declarations,
+  type FieldDeclaration,
+  type MethodDeclaration,
+  type Placement,
+  prototypeChain,
+} from './declarations.js';
+import { ConfigurationError } from './errors.js';
+import type { Grain } from './grain.js';
+import { checkName } from './ids.js';
+import {
+  checkOptionNames,
+  type Duration,
+  invalidOption,
+  toMilliseconds,
+  toWholeNumber,
+} from './options.js';
+
+export interface GrainOptions {
+  /** Let calls overlap at their awaits. Default `false`. */
+  reentrant?: boolean;
+  /** Idle time before an activation is collected. Default: the silo's `collectAfter`. */
+  collectAfter?: Duration;
+  /** Where a new activation goes. Default `'hash'`. */
+  placement?: Placement;
+  /** Of the persistent fields' shape. Default 1. Older code never opens a newer record. */
+  version?: number;
+  /** Returns the fields of a record of version `from`, in today's shape. */
+  // biome-ignore lint/suspicious/noExplicitAny: only the application knows its older shapes
+  upgrade?(stored: any, from: number): object;
+}
+
+export interface MethodDecorator {
+  <This>(method: unknown, context: ClassMethodDecoratorContext<This>): void;
+  (prototype: object, name: string, descriptor: PropertyDescriptor): void;
+}
+
+const PLACEMENTS: readonly Placement[] = ['hash', 'local', 'leastLoaded', 'stateless'];
+
+/**
+ * Declares a grain type. The name is stored with its state, so it must not change.
+ *
+ * @example \@grain('Account', { collectAfter: '5m' })
+ */
+export function grain(
+  name: string,
+  options: GrainOptions = {},
+): (target: new () => Grain, context?: ClassDecoratorContext) => void {
+  checkName(name, "The name in @grain('Name')");
+  const what = `@grain('${name}')`;
+  checkOptionNames(options, ['reentrant', 'collectAfter', 'placement', 'version', 'upgrade'], what);
+  const { reentrant = false, collectAfter, placement = 'hash', version = 1, upgrade } = options;
+  if (typeof reentrant !== 'boolean') {
+    throw invalidOption(`reentrant of ${what}`, 'true or false', reentrant);
+  }
+  if (!PLACEMENTS.includes(placement)) {
+    throw invalidOption(`placement of ${what}`, `one of ${PLACEMENTS.join(', ')}`, placement);
+  }
+  if (upgrade !== undefined && typeof upgrade !== 'function') {
+    throw invalidOption(`upgrade of ${what}`, 'a function', upgrade);
+  }
+  const declaration = {
+    name,
+    reentrant,
+    placement,
+    upgrade,
+    version: toWholeNumber(version, `version of ${what}`),
+    collectAfterMs:
+      collectAfter === undefined
+        ? undefined
+        : toMilliseconds(collectAfter, `collectAfter of ${what}`, 1),
+  };
+  return (target, context) => {
+    declarations.grains.set(target, declaration);
+    // A decorator above this one may replace the class.
+    context?.addInitializer(function (this: object) {
+      declarations.grains.set(this, declaration);
+    });
+  };
+}
+
+/** The field is loaded before activation, and saved when a turn changes it, however deeply. */
+export function persistent<This>(value: undefined, context: ClassFieldDecoratorContext<This>): void;
+export function persistent(prototype: object, name: string): void;
+export function persistent(
+  target: object | undefined,
+  context: ClassFieldDecoratorContext<object> | string,
+): void {
+  const isStandard = typeof context === 'object';
+  const name = isStandard ? context.name : context;
+  const isField = isStandard
+    ? context.kind === 'field' && !context.static
+    : typeof target === 'object' && !Object.hasOwn(target, context);
+  if (!isField || typeof name !== 'string') {
+    throw new ConfigurationError(`@persistent is for instance fields, and ${String(name)} is not.`);
+  }
+  if (!isStandard) {
+    declareField(target as object, { name });
+    return;
+  }
+  const field: FieldDeclaration = context.private ? { name, access: context.access } : { name };
+  context.addInitializer(function (this: object) {
+    declareField(Object.getPrototypeOf(this), field);
+  });
+}
+
+/** The method overlaps other read-only calls, saves nothing, and is retried through a failover. */
+export const readOnly: MethodDecorator = methodDecorator('@readOnly', { readOnly: true });
+
+/** The method runs at once, whatever else is running, and blocks nothing. */
+export const interleave: MethodDecorator = methodDecorator('@interleave', { interleave: true });
+
+/** How long callers wait for this method, in place of `callTimeout`. */
+export function timeout(duration: Duration): MethodDecorator {
+  return methodDecorator('@timeout', { timeoutMs: toMilliseconds(duration, '@timeout()', 1) });
+}
+
+function declareField(prototype: object, field: FieldDeclaration): void {
+  const fields = declarations.fieldsByPrototype.get(prototype);
+  if (fields === undefined) declarations.fieldsByPrototype.set(prototype, new Set([field]));
+  else fields.add(field);
+}
+
+function declareMethod(prototype: object, name: string, declared: MethodDeclaration): void {
+  const methods = declarations.methodsByPrototype.get(prototype) ?? new Map();
+  declarations.methodsByPrototype.set(prototype, methods);
+  methods.set(name, { ...methods.get(name), ...declared });
+}
+
+function methodDecorator(label: string, declared: MethodDeclaration): MethodDecorator {
+  return (
+    target: unknown,
+    context: ClassMethodDecoratorContext | string,
+    descriptor?: PropertyDescriptor,
+  ): void => {
+    const isStandard = typeof context === 'object';
+    const name = isStandard ? context.name : context;
+    const isMethod = isStandard
+      ? context.kind === 'method' && !context.static && !context.private
+      : typeof target === 'object' && typeof descriptor?.value === 'function';
+    if (!isMethod || typeof name !== 'string') {
+      throw new ConfigurationError(`${label} is for public methods, and ${String(name)} is not.`);
+    }
+    if (isStandard) declareStandardMethod(target as object, name, context, declared);
+    else declareMethod(target as object, name, declared);
+  };
+}
+
+function declareStandardMethod(
+  method: object,
+  name: string,
+  context: ClassMethodDecoratorContext,
+  declared: MethodDeclaration,
+): void {
+  const { methodsByFunction } = declarations;
+  methodsByFunction.set(method, { ...methodsByFunction.get(method), ...declared });
+  // Another decorator may wrap the function. The first instance shows which class has it.
+  let isPlaced = false;
+  context.addInitializer(function (this: unknown) {
+    if (isPlaced) return;
+    isPlaced = true;
+    const owners = prototypeChain(Object.getPrototypeOf(this)).filter((prototype) =>
+      Object.hasOwn(prototype, name),
+    );
+    const owner = owners.find((each) => Reflect.get(each, name) === method) ?? owners.at(-1);
+    if (owner !== undefined) declareMethod(owner, name, declared);
+  });
+}

@@ -1,0 +1,147 @@
+// A grain class as a silo hosts it: which methods callers may reach, and how each is scheduled.
+
+import {
+  ConfigurationError,
+  declarations,
+  type FieldDeclaration,
+  type GrainDeclaration,
+  invalidOption,
+  persistentFieldsOf,
+  prototypeChain,
+} from '#core';
+import { isAsyncGenerator } from '../client/reference.js';
+import type { HostedType, MethodTraits } from '../membership/view.js';
+import { Mode } from './turn.js';
+
+type Hook = 'onActivate' | 'onDeactivate' | 'onReminder';
+const UNREACHABLE: readonly string[] = ['ctx', 'then', 'onActivate', 'onDeactivate', 'onReminder'];
+
+/** A grain, as the runtime calls it. */
+export type Instance = Record<string, (...args: unknown[]) => unknown>;
+
+export interface Method {
+  readonly name: string;
+  readonly mode: Mode;
+  readonly isReadOnly: boolean;
+  readonly traits: MethodTraits;
+}
+
+export class GrainType {
+  readonly declaration: GrainDeclaration;
+  readonly name: string;
+  /** How a turn with no decorator is scheduled. */
+  readonly mode: Mode;
+  methods = new Map<string, Method>();
+  /** Known once the first instance is made. */
+  fields: FieldDeclaration[] | undefined;
+  /** Shared by the activations whose fields start out the same. */
+  initialValues: unknown[] | undefined;
+  /** Following a turn across its awaits has a cost, so it starts when this type first needs it. */
+  tracksTurns = false;
+  readonly #class: new () => object;
+  /** The class's own prototypes, without that of `Grain`. */
+  readonly #prototypes: object[];
+
+  constructor(candidate: unknown) {
+    const declaration = typeof candidate === 'function' && declarations.grains.get(candidate);
+    if (!declaration) {
+      throw invalidOption('Each of grains', "a class marked @grain('Name')", candidate);
+    }
+    this.#class = candidate as new () => object;
+    const chain = prototypeChain(this.#class.prototype);
+    if (chain.length < 2 || !Object.hasOwn(chain.at(-1) as object, 'ctx')) {
+      throw new ConfigurationError(`The grain "${declaration.name}" must extend Grain.`);
+    }
+    this.declaration = declaration;
+    this.name = declaration.name;
+    this.mode = declaration.reentrant ? Mode.reentrant : Mode.exclusive;
+    this.#prototypes = chain.slice(0, -1);
+    this.#findMethods();
+    this.#checkStateless(persistentFieldsOf(this.#class.prototype));
+  }
+
+  get isStateless(): boolean {
+    return this.declaration.placement === 'stateless';
+  }
+
+  hasHook(hook: Hook, instance: Instance): boolean {
+    return (
+      Object.hasOwn(instance, hook) || this.#prototypes.some((each) => Object.hasOwn(each, hook))
+    );
+  }
+
+  describe(): HostedType {
+    const { name, placement, version } = this.declaration;
+    const methods = [...this.methods.values()];
+    return { name, placement, version, methods: methods.map((each) => [each.name, each.traits]) };
+  }
+
+  construct(context: NonNullable<typeof declarations.contextForConstructor>): Instance {
+    declarations.contextForConstructor = context;
+    try {
+      const instance = new this.#class() as Instance;
+      if (this.fields === undefined) this.#learnFromFirstInstance();
+      return instance;
+    } finally {
+      declarations.contextForConstructor = undefined;
+    }
+  }
+
+  #learnFromFirstInstance(): void {
+    const all = persistentFieldsOf(this.#class.prototype);
+    const fields = [...new Map(all.map((field) => [field.name, field])).values()];
+    const clash = all.find((field) => field.access !== undefined && !fields.includes(field));
+    if (clash !== undefined) {
+      throw new ConfigurationError(
+        `The grain "${this.name}" and its base class both persist ${clash.name}. Rename one.`,
+      );
+    }
+    this.#checkStateless(fields);
+    this.fields = fields;
+    this.#findMethods();
+  }
+
+  #checkStateless([field]: FieldDeclaration[]): void {
+    if (!this.isStateless || field === undefined) return;
+    throw new ConfigurationError(
+      `The grain "${this.name}" is stateless, so ${field.name} cannot be @persistent.`,
+    );
+  }
+
+  #findMethods(): void {
+    const seen = new Set(UNREACHABLE);
+    this.methods = new Map();
+    for (const prototype of this.#prototypes) {
+      for (const name of Object.getOwnPropertyNames(prototype)) {
+        if (seen.has(name) || name in Object.prototype) continue;
+        seen.add(name);
+        const body: unknown = Object.getOwnPropertyDescriptor(prototype, name)?.value;
+        if (typeof body === 'function') this.methods.set(name, this.#method(prototype, name, body));
+      }
+    }
+  }
+
+  #method(prototype: object, name: string, body: object): Method {
+    const declared = {
+      ...declarations.methodsByFunction.get(body),
+      ...declarations.methodsByPrototype.get(prototype)?.get(name),
+    };
+    const traits: MethodTraits = {};
+    if (declared.readOnly) traits.isReadOnly = true;
+    if (isAsyncGenerator(body)) traits.isStream = true;
+    if (declared.timeoutMs !== undefined) traits.timeoutMs = declared.timeoutMs;
+    const plainMode = declared.readOnly ? Mode.reader : this.mode;
+    const mode = declared.interleave ? Mode.interleave : plainMode;
+    return { name, mode, isReadOnly: declared.readOnly === true, traits };
+  }
+}
+
+export function grainTypesOf(classes: unknown): GrainType[] {
+  if (!Array.isArray(classes)) throw invalidOption('grains', 'an array of grain classes', classes);
+  const types = [...new Set(classes)].map((each) => new GrainType(each));
+  const twin = types.find((type, at) => types.findIndex(({ name }) => name === type.name) < at);
+  if (twin === undefined) return types;
+  throw new ConfigurationError(
+    `Two grain classes have the name "${twin.name}". Give each its own in @grain().`,
+  );
+}

@@ -1,0 +1,226 @@
+// Makes calls and ends them: by an answer, a timeout, an abort, or the client's close.
+
+import type { Logger } from 'pino';
+import {
+  CallTimeoutError,
+  type Captured,
+  ClosedError,
+  Codec,
+  type Headers,
+  OverloadedError,
+  type ReferenceBinder,
+} from '#core';
+import { Deadlines } from '../deadlines.js';
+import { Call, type CallOwner, OpenedStream } from '../directory/call.js';
+import { hostsFor } from '../directory/placement.js';
+import { type CallEndings, Router } from '../directory/router.js';
+import type { Environment } from '../environment.js';
+import type { SystemCallOptions } from '../extension.js';
+import { ViewTracker } from '../membership/view-tracker.js';
+import type { ClientSettings } from '../settings.js';
+import { Answer, type Verdict } from '../transport/protocol.js';
+import { makeReference } from './reference.js';
+
+const UNANSWERED_CALLS_MAX = 1_000_000;
+const UNANSWERED_BYTES_MAX = 1024 * 1024 * 1024;
+/** Calls with no timeout are listed under this one, so that `close` finds them. */
+const FOREVER_MS = 4e15;
+
+/** What the runtime adds around a value of the largest size and depth. */
+export const WRAPPING_BYTES = 1024 * 1024;
+const WRAPPING_LEVELS = 16;
+
+export class Caller implements CallOwner, CallEndings, ReferenceBinder {
+  readonly environment: Environment;
+  readonly settings: ClientSettings;
+  readonly log: Logger;
+  readonly tracker: ViewTracker;
+  readonly router: Router;
+  readonly codec: Codec;
+  /** For the runtime's own messages, which carry values that were already checked. */
+  readonly roomyCodec: Codec;
+  /** Headers that each call gets from its surroundings, such as a trace. */
+  ambientHeaders: (() => Headers | undefined) | undefined;
+  isClosed = false;
+  readonly #deadlines: Deadlines;
+  /** One listener for each signal, however many calls share it. */
+  readonly #bySignal = new WeakMap<AbortSignal, { calls: Set<Call>; listener: () => void }>();
+  #unansweredCount = 0;
+  #unansweredBytes = 0;
+
+  constructor(environment: Environment, settings: ClientSettings) {
+    const { messageBytes, nesting } = settings.limits;
+    this.environment = environment;
+    this.settings = settings;
+    this.log = settings.log;
+    this.codec = new Codec(settings.limits);
+    this.roomyCodec = new Codec({
+      messageBytes: messageBytes + WRAPPING_BYTES,
+      nesting: nesting + WRAPPING_LEVELS,
+    });
+    this.tracker = new ViewTracker(environment.store);
+    this.router = new Router(environment, this.tracker, this);
+    this.#deadlines = new Deadlines(environment.systemClock);
+  }
+
+  /** Unanswered calls to users' grains that are on their way, and will time out. */
+  get timedCallCount(): number {
+    const isTimed = (call: Call): boolean => call.timeoutMs > 0 && !call.type.startsWith('$');
+    const calls = this.#deadlines.waiting() as Call[];
+    return calls.filter((call) => isTimed(call) && call.link !== undefined).length;
+  }
+
+  bindReference(type: string, key: string): object {
+    return makeReference(this, undefined, type, key, undefined, undefined);
+  }
+
+  /** Starts the clock on a call, which the router must then be given. Throws if it cannot. */
+  begin(call: Call, timeoutMs: number): void {
+    if (this.isClosed) throw new ClosedError(`${call.label} was called after close() or stop().`);
+    if (
+      this.#unansweredCount >= UNANSWERED_CALLS_MAX ||
+      this.#unansweredBytes > UNANSWERED_BYTES_MAX
+    ) {
+      throw new OverloadedError(
+        `${call.label} was refused, as this process has too many unanswered calls. Await some first.`,
+      );
+    }
+    if (call.signal !== undefined) this.#listen(call, call.signal);
+    this.#unansweredCount += 1;
+    this.#unansweredBytes += call.sizeBytes;
+    const isEndless = timeoutMs === Infinity;
+    if (!isEndless && !call.waitsOnceSent) call.timeoutMs = timeoutMs;
+    const now = this.environment.systemClock.monotonic();
+    this.#deadlines.add(call, isEndless ? FOREVER_MS : timeoutMs, now);
+  }
+
+  /** Calls an extension's resident, or a silo. */
+  call(
+    type: string,
+    key: string,
+    method: string,
+    args: unknown[],
+    options: SystemCallOptions = {},
+  ): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const { timeoutMs = this.settings.callTimeoutMs, headers, fresh, needs, prefer } = options;
+      const captured = this.roomyCodec.captureArguments(args);
+      const call = new Call(this, this, type, key, method, captured, this.roomyCodec.lastSizeBytes);
+      if (headers !== undefined) call.extras = fresh ? { headers, fresh } : { headers };
+      else if (fresh) call.extras = { fresh };
+      if (needs !== undefined || prefer !== undefined) call.placing = { needs, prefer };
+      call.signal = options.signal;
+      call.waitsOnceSent = timeoutMs === Infinity && options.mustReachHost === true;
+      this.#start(
+        call,
+        call.waitsOnceSent ? this.settings.callTimeoutMs : timeoutMs,
+        resolve,
+        reject,
+      );
+    });
+  }
+
+  wake(type: string, key: string, timeoutMs: number, hint?: string): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const call = new Call(this, this, type, key, 'wake', undefined, 0);
+      call.extras = { kind: 'wake' };
+      if (hint !== undefined) {
+        call.placing = { prefer: hint };
+        this.router.forgetAddress(type, key);
+      }
+      this.#start(call, timeoutMs, resolve, reject);
+    });
+  }
+
+  deliver(
+    to: { type: string; key: string; method: string },
+    delivery: Uint8Array,
+    signal: AbortSignal,
+  ): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const call = new Call(this, this, to.type, to.key, to.method, delivery, delivery.length);
+      call.extras = { kind: 'deliver' };
+      call.signal = signal;
+      this.#start(call, Infinity, resolve, reject);
+    });
+  }
+
+  answer(call: Call, verdict: Verdict, payload: Captured): void {
+    if (!this.#end(call)) return;
+    try {
+      if (verdict === Answer.error) call.reject(this.roomyCodec.restore(payload, call.binder));
+      else if (verdict === Answer.stream) call.resolve(new OpenedStream(call, payload as number));
+      else if (call.extras?.kind === 'deliver') call.resolve(payload);
+      else call.resolve(this.roomyCodec.restore(payload, call.binder));
+    } catch (error) {
+      call.reject(error);
+    }
+  }
+
+  fail(call: Call, error: unknown): void {
+    if (this.#end(call)) call.reject(error);
+  }
+
+  expire(call: Call): void {
+    if (call.waitsOnceSent && call.hasReachedHost) {
+      this.#deadlines.add(call, FOREVER_MS, this.environment.systemClock.monotonic());
+      return;
+    }
+    const hasHost = hostsFor(this.tracker.view, call.type, call.placing).length > 0;
+    const failure = this.router.links.failure();
+    const detail = hasHost
+      ? `If it had started, it goes on.${failure === undefined ? '' : ` (${failure})`}`
+      : `No running silo hosts ${call.placing?.needs?.replace(':', ' ') ?? call.type}. Start one.`;
+    this.fail(call, new CallTimeoutError(`${call.label} got no answer in time. ${detail}`));
+  }
+
+  close(): void {
+    this.isClosed = true;
+    const calls = this.#deadlines.waiting() as Call[];
+    this.#deadlines.close();
+    for (const call of calls) {
+      const message = `${call.label} was cut short by close() or stop(). It may still run.`;
+      this.fail(call, new ClosedError(message));
+    }
+    this.router.close();
+  }
+
+  #start(call: Call, timeoutMs: number, resolve: Call['resolve'], reject: Call['reject']): void {
+    call.isRetryable = true;
+    call.resolve = resolve;
+    call.reject = reject;
+    this.begin(call, timeoutMs);
+    this.router.dispatch(call);
+  }
+
+  #listen(call: Call, signal: AbortSignal): void {
+    signal.throwIfAborted();
+    let entry = this.#bySignal.get(signal);
+    if (entry === undefined) {
+      const calls = new Set<Call>();
+      const listener = (): void => {
+        for (const each of calls) this.fail(each, signal.reason);
+      };
+      entry = { calls, listener };
+      this.#bySignal.set(signal, entry);
+      signal.addEventListener('abort', listener);
+    }
+    entry.calls.add(call);
+  }
+
+  #end(call: Call): boolean {
+    if (call.isDone) return false;
+    call.isDone = true;
+    call.clearDeadline();
+    call.siblings?.delete(call);
+    this.#unansweredCount -= 1;
+    this.#unansweredBytes -= call.sizeBytes;
+    this.router.remove(call);
+    const entry = call.signal && this.#bySignal.get(call.signal);
+    if (entry?.calls.delete(call) && entry.calls.size === 0) {
+      call.signal?.removeEventListener('abort', entry.listener);
+      this.#bySignal.delete(call.signal as AbortSignal);
+    }
+    return true;
+  }
+}

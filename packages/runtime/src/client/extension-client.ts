@@ -1,0 +1,128 @@
+// A client, as an extension and `admin` see it: calls, and reads that ride out a short outage.
+
+import type { Logger } from 'pino';
+import {
+  addressOf,
+  backoffMs,
+  type CallOptions,
+  type Clock,
+  ClosedError,
+  type Codec,
+  type IndexHit,
+  type IndexQuery,
+  messageOf,
+  type Random,
+  type Row,
+  type RowQuery,
+  type Store,
+  StoreUnavailableError,
+  sleep,
+} from '#core';
+import { unpackEnvelope } from '../commit/envelope.js';
+import type {
+  ExtensionClient,
+  GrainCallOptions,
+  Limits,
+  SiloSummary,
+  SystemCallOptions,
+} from '../extension.js';
+import type { Caller } from './caller.js';
+import { invoke, makeReference, makeTarget } from './reference.js';
+
+export class ClientServices implements ExtensionClient {
+  readonly caller: Caller;
+  readonly clock: Clock;
+  readonly systemClock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+  readonly codec: Codec;
+  readonly limits: Readonly<Limits>;
+
+  constructor(caller: Caller) {
+    this.caller = caller;
+    this.clock = caller.environment.clock;
+    this.systemClock = caller.environment.systemClock;
+    this.random = caller.environment.random;
+    this.log = caller.log;
+    this.codec = caller.codec;
+    this.limits = caller.settings.limits;
+  }
+
+  bindReference(type: string, key: string): object {
+    return this.caller.bindReference(type, key);
+  }
+
+  call(
+    type: string,
+    key: string,
+    method: string,
+    args: unknown[],
+    options?: SystemCallOptions,
+  ): Promise<unknown> {
+    return this.caller.call(type, key, method, args, options);
+  }
+
+  async callGrain(
+    type: string,
+    key: string,
+    method: string,
+    args: unknown[],
+    options?: GrainCallOptions,
+  ): Promise<unknown> {
+    return invoke(makeTarget(this.caller, undefined, type, key, options, undefined), method, args);
+  }
+
+  grain(type: unknown, key: string, options?: CallOptions): object {
+    return makeReference(this.caller, undefined, type, key, options, undefined);
+  }
+
+  silos(): readonly SiloSummary[] {
+    return this.caller.tracker.view.members;
+  }
+
+  catalog(): ReadonlySet<string> {
+    return this.caller.tracker.seen;
+  }
+
+  refresh(): Promise<void> {
+    return this.read(() => this.caller.tracker.refresh());
+  }
+
+  async peek(type: string, keys: string[]): Promise<(Uint8Array | undefined)[]> {
+    const addresses = keys.map((key) => addressOf(type, key));
+    const records = await this.read((store) => store.readRecords(addresses));
+    return records.map((record) => unpackEnvelope(record?.body).content);
+  }
+
+  peekRows(type: string, key: string, query: RowQuery): Promise<Row[]> {
+    return this.read((store) => store.readRows(addressOf(type, key), query));
+  }
+
+  readIndex(query: IndexQuery): Promise<IndexHit[]> {
+    return this.read((store) => store.readIndex(query));
+  }
+
+  countIndex(names: string[]): Promise<number[]> {
+    return this.read((store) => store.countIndex(names));
+  }
+
+  /** Tries again until `callTimeout`. */
+  async read<Result>(attempt: (store: Store) => Promise<Result>): Promise<Result> {
+    const { caller, systemClock } = this;
+    const deadline = systemClock.monotonic() + caller.settings.callTimeoutMs;
+    for (let failures = 1; !caller.isClosed; failures++) {
+      try {
+        return await attempt(caller.environment.store);
+      } catch (cause) {
+        if (caller.isClosed) break;
+        if (systemClock.monotonic() >= deadline) {
+          throw new StoreUnavailableError(`The store does not answer: ${messageOf(cause)}`, {
+            cause,
+          });
+        }
+        await sleep(systemClock, backoffMs(failures, 10, 200));
+      }
+    }
+    throw new ClosedError('The store cannot be read after close() or stop().');
+  }
+}

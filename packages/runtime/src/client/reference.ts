@@ -1,0 +1,238 @@
+// A grain reference. Its methods live on a prototype that all references share, so making one
+// costs an object and calling one costs no look-up. A name not seen before reaches a proxy at the
+// end of the chain, which adds it.
+
+import { inspect } from 'node:util';
+import {
+  type CallOptions,
+  checkKey,
+  checkOptionNames,
+  declarations,
+  type GrainIdentity,
+  type Headers,
+  invalidOption,
+  REFERENCE,
+  type ReferenceBinder,
+  toMilliseconds,
+} from '#core';
+import type { Waiter } from '../commit/changes.js';
+import { Call, grainLabel, type OpenedStream } from '../directory/call.js';
+import type { GrainCallOptions } from '../extension.js';
+import type { MethodTraits } from '../membership/view.js';
+import type { CallExtras } from '../transport/protocol.js';
+import type { Caller } from './caller.js';
+import { RemoteStream } from './stream.js';
+
+/** The grain on whose behalf a reference calls. */
+export interface Holder extends ReferenceBinder {
+  /** Notes the call as its turn's, and returns the headers that flow to it. May throw. */
+  adoptCall(call: Call): Headers | undefined;
+  gate(waiter: Waiter): void;
+  deactivatedError(): Error;
+}
+
+export interface Target extends GrainIdentity {
+  readonly caller: Caller;
+  readonly holder: Holder | undefined;
+  readonly options: CheckedOptions | undefined;
+  readonly prototype: object | undefined;
+  /** Set on a one-way reference, which hands its calls here. */
+  readonly post: ((target: Target, method: string, args: unknown[]) => void) | undefined;
+}
+
+interface CheckedOptions extends Omit<GrainCallOptions, 'timeout'> {
+  timeoutMs: number | undefined;
+}
+
+const OPTION_NAMES = ['timeout', 'signal', 'headers', 'idempotencyKey', 'keyRetentionMs'];
+const SHARED_NAMES_MAX = 10_000;
+/** What `await`, serializers and test libraries look for. Answering would start a call. */
+const PROBED_NAME = /^(then|toJSON|asymmetricMatch|nodeType|tagName|\$\$typeof|@@.*|__.*__)$/;
+
+let sharedNameCount = 0;
+
+const fallback: object = new Proxy(Object.prototype, {
+  get(objectPrototype: object, name: string | symbol, receiver: Reference): unknown {
+    if (typeof name === 'symbol' || name in objectPrototype || PROBED_NAME.test(name)) {
+      return Reflect.get(objectPrototype, name, receiver);
+    }
+    if (sharedNameCount++ < SHARED_NAMES_MAX) {
+      const get = function (this: Reference): unknown {
+        return methodOf(this[REFERENCE], name);
+      };
+      Object.defineProperty(Reference.prototype, name, { get, configurable: true });
+    }
+    return methodOf(receiver[REFERENCE], name);
+  },
+  getPrototypeOf: (): null => null,
+});
+
+class Reference {
+  readonly [REFERENCE]: Target;
+
+  constructor(target: Target) {
+    this[REFERENCE] = target;
+  }
+
+  toString(): string {
+    return grainLabel(this[REFERENCE].type, this[REFERENCE].key);
+  }
+
+  toJSON(): { grain: string; key: string } {
+    return { grain: this[REFERENCE].type, key: this[REFERENCE].key };
+  }
+
+  [inspect.custom](): string {
+    return this.toString();
+  }
+}
+Object.setPrototypeOf(Reference.prototype, fallback);
+
+function methodOf(target: Target, name: string): (...args: unknown[]) => unknown {
+  const { post } = target;
+  if (post !== undefined) return (...args) => post(target, name, args);
+  return (...args) => invoke(target, name, args);
+}
+
+export function typeNameOf(type: unknown): string {
+  if (typeof type === 'string' && type !== '' && !type.startsWith('$')) return type;
+  const name = typeof type === 'function' ? declarations.grains.get(type)?.name : undefined;
+  if (name !== undefined) return name;
+  throw invalidOption('A grain type', "a class marked @grain('Name'), or that name", type);
+}
+
+export function makeTarget(
+  caller: Caller,
+  holder: Holder | undefined,
+  type: unknown,
+  key: string,
+  options: GrainCallOptions | undefined,
+  post: Target['post'],
+): Target {
+  const name = typeNameOf(type);
+  checkKey(key, 'A grain key');
+  const prototype = typeof type === 'function' ? type.prototype : undefined;
+  return { type: name, key, caller, holder, prototype, post, options: options && check(options) };
+}
+
+export function makeReference(...parts: Parameters<typeof makeTarget>): object {
+  return new Reference(makeTarget(...parts));
+}
+
+/** Returns a promise, or a stream if the method is known to be one. */
+export function invoke(target: Target, method: string, args: unknown[]): unknown {
+  const traits = target.caller.tracker.view.types.get(target.type)?.methods.get(method);
+  const answer = new Promise((resolve, reject) => {
+    const call = prepare(target, method, args, traits);
+    call.resolve = resolve;
+    call.reject = reject;
+    const { caller, holder, options } = target;
+    caller.begin(call, options?.timeoutMs ?? traits?.timeoutMs ?? caller.settings.callTimeoutMs);
+    dispatch(caller, holder, call);
+  });
+  if (traits !== undefined && !traits.isStream) return answer;
+  return asPossibleStream(target, answer, traits !== undefined || isGenerator(target, method));
+}
+
+export function dispatch(caller: Caller, holder: Holder | undefined, call: Call): void {
+  if (holder === undefined) caller.router.dispatch(call);
+  else {
+    holder.gate({
+      onDurable: () => caller.router.dispatch(call),
+      onLost: () => caller.fail(call, holder.deactivatedError()),
+    });
+  }
+}
+
+export function isAsyncGenerator(method: unknown): boolean {
+  return Object.prototype.toString.call(method) === '[object AsyncGeneratorFunction]';
+}
+
+function isGenerator({ prototype }: Target, method: string): boolean {
+  try {
+    return prototype !== undefined && isAsyncGenerator(Reflect.get(prototype, method));
+  } catch {
+    return false;
+  }
+}
+
+/** Before a silo has described the method, its answer must serve both `await` and `for await`. */
+function asPossibleStream(target: Target, answer: Promise<unknown>, isStream: boolean): unknown {
+  const open = (): RemoteStream =>
+    new RemoteStream(target.caller, answer as Promise<OpenedStream>, (call) => {
+      target.holder?.adoptCall(call);
+      dispatch(target.caller, target.holder, call);
+    });
+  if (isStream) return open();
+  let stream: RemoteStream | undefined;
+  const opened = (): RemoteStream => {
+    stream ??= open();
+    return stream;
+  };
+  return Object.assign(answer, {
+    [Symbol.asyncIterator]: opened,
+    next: () => opened().next(),
+    return: () => opened().return(),
+  });
+}
+
+function prepare(
+  { caller, holder, options, type, key }: Target,
+  method: string,
+  args: unknown[],
+  traits: MethodTraits | undefined,
+): Call {
+  const { codec } = caller;
+  const captured = codec.captureArguments(args);
+  const call = new Call(caller, holder ?? caller, type, key, method, captured, codec.lastSizeBytes);
+  call.isRetryable = traits?.isReadOnly === true;
+  const flowing = holder?.adoptCall(call);
+  const ambient = caller.ambientHeaders?.();
+  if (options === undefined && flowing === undefined && ambient === undefined) return call;
+  const extras: CallExtras = {};
+  if (flowing ?? ambient ?? options?.headers) {
+    extras.headers = { ...flowing, ...ambient, ...options?.headers };
+  }
+  if (options?.idempotencyKey !== undefined) {
+    extras.idempotencyKey = options.idempotencyKey;
+    if (options.keyRetentionMs !== undefined) extras.keyRetentionMs = options.keyRetentionMs;
+    call.isRetryable = true;
+  }
+  call.extras = extras;
+  call.signal = options?.signal;
+  return call;
+}
+
+function check(options: CallOptions & GrainCallOptions): CheckedOptions {
+  checkOptionNames(options, OPTION_NAMES, 'grain()');
+  const { timeout, signal, headers, idempotencyKey, keyRetentionMs } = options;
+  if (idempotencyKey !== undefined) checkKey(idempotencyKey, 'An idempotencyKey');
+  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {
+    throw invalidOption('signal', 'an AbortSignal', signal);
+  }
+  return {
+    signal,
+    idempotencyKey,
+    keyRetentionMs,
+    headers: headers === undefined ? undefined : checkHeaders(headers),
+    timeoutMs:
+      timeout === undefined || timeout === Infinity
+        ? timeout
+        : toMilliseconds(timeout, 'timeout', 1),
+  };
+}
+
+const HEADERS_LENGTH_MAX = 64 * 1024;
+
+function checkHeaders(headers: Headers): Headers {
+  const isObject = typeof headers === 'object' && headers !== null && !Array.isArray(headers);
+  const texts: unknown[] = isObject ? Object.entries(headers).flat() : [undefined];
+  const isText = (text: unknown): boolean => typeof text === 'string' && text.isWellFormed();
+  if (!texts.every(isText) || Object.hasOwn(headers, '__proto__')) {
+    throw invalidOption('headers', 'an object whose values are strings', headers);
+  }
+  if (texts.join('').length > HEADERS_LENGTH_MAX) {
+    throw invalidOption('headers', 'at most 65,536 characters in all', headers);
+  }
+  return { ...headers };
+}

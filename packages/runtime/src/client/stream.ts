@@ -1,0 +1,94 @@
+// The caller's end of a streaming method. Each item is asked for, which is the backpressure.
+
+import { ValidationError } from '#core';
+import { Call, OpenedStream } from '../directory/call.js';
+import { ignore } from '../environment.js';
+import type { Caller } from './caller.js';
+
+const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
+
+export class RemoteStream implements AsyncIterableIterator<unknown> {
+  readonly #caller: Caller;
+  readonly #opening: Promise<OpenedStream>;
+  readonly #dispatch: (call: Call) => void;
+  #previous: Promise<unknown> = Promise.resolve();
+  #isDone = false;
+  #stopListening: () => void = ignore;
+
+  constructor(caller: Caller, opening: Promise<OpenedStream>, dispatch: (call: Call) => void) {
+    this.#caller = caller;
+    this.#opening = opening;
+    this.#dispatch = dispatch;
+    // A failure to open is reported by next().
+    opening.then((opened) => this.#listen(opened), ignore);
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  next(): Promise<IteratorResult<unknown>> {
+    const result = this.#previous.then(() => this.#pull());
+    this.#previous = result.catch(ignore);
+    return result;
+  }
+
+  /** Does not wait for a pending `next()`, which may be waiting for ever. */
+  async return(): Promise<IteratorResult<unknown>> {
+    if (this.#finish()) await this.#close();
+    return DONE;
+  }
+
+  #listen(opened: OpenedStream): void {
+    const signal = opened?.opener?.signal;
+    if (signal === undefined || this.#isDone) return;
+    const close = (): void => void this.#close();
+    signal.addEventListener('abort', close);
+    this.#stopListening = (): void => signal.removeEventListener('abort', close);
+  }
+
+  async #pull(): Promise<IteratorResult<unknown>> {
+    if (this.#isDone) return DONE;
+    try {
+      // An item comes in an array of its own, and the end as nothing.
+      const item = (await this.#ask('next')) as [unknown] | undefined;
+      if (item !== undefined) return { done: false, value: item[0] };
+      this.#finish();
+      return DONE;
+    } catch (error) {
+      if (!this.#finish()) return DONE;
+      void this.#close();
+      throw error;
+    }
+  }
+
+  #finish(): boolean {
+    const wasOpen = !this.#isDone;
+    this.#isDone = true;
+    this.#stopListening();
+    return wasOpen;
+  }
+
+  #close(): Promise<unknown> {
+    return this.#ask('close').catch(ignore);
+  }
+
+  async #ask(kind: 'next' | 'close'): Promise<unknown> {
+    const opened = await this.#opening;
+    if (!(opened instanceof OpenedStream)) {
+      throw new ValidationError(
+        'This method does not stream. Await it, or make it an async *method.',
+      );
+    }
+    const { binder, type, key, method, signal } = opened.opener;
+    return new Promise((resolve, reject) => {
+      const call = new Call(this.#caller, binder, type, key, method, opened.number, 0);
+      call.extras = { kind };
+      call.resolve = resolve;
+      call.reject = reject;
+      if (kind === 'next') call.signal = signal;
+      this.#caller.begin(call, kind === 'next' ? Infinity : this.#caller.settings.callTimeoutMs);
+      this.#dispatch(call);
+    });
+  }
+}

@@ -1,0 +1,174 @@
+// All that a silo writes in one pass of the event loop goes out together, in batches of bounded
+// size. An operation is sent again until its outcome is known.
+
+import Denque from 'denque';
+import type { Logger } from 'pino';
+import { backoffMs, type Operation, type Outcome, type Writer } from '#core';
+import type { Environment } from '../environment.js';
+
+const BATCH_OPERATIONS_MAX = 256;
+const BATCH_BYTES_TARGET = 4 * 1024 * 1024;
+const BATCHES_IN_FLIGHT_MAX = 4;
+
+export type FinalOutcome = Exclude<Outcome, 'unknown' | 'full' | 'epochOver'>;
+
+/** Has at most one operation queued or in flight. */
+export interface Committer {
+  /** Built as its batch leaves, so that it holds everything up to then. */
+  takeOperation(): Operation | undefined;
+  onOutcome(outcome: FinalOutcome): void;
+  /** The store is out of memory. Returns whether to keep trying. */
+  onFull(): boolean;
+}
+
+export interface WriterSource {
+  readonly writer: Writer;
+  readonly isMember: boolean;
+  onEpochOver(): void;
+}
+
+interface Attempt {
+  committer: Committer;
+  operation: Operation;
+}
+
+export class GroupCommit {
+  operationCount = 0;
+  readonly #environment: Environment;
+  readonly #source: WriterSource;
+  readonly #log: Logger;
+  readonly #ready = new Denque<Committer>();
+  readonly #retries = new Denque<Attempt>();
+  #inFlightCount = 0;
+  #backingOffCount = 0;
+  #sequence = 0;
+  #failureCount = 0;
+  #isScheduled = false;
+  /** Rises when the incarnation ends. Older batches are then forgotten. */
+  #generation = 0;
+
+  constructor(environment: Environment, source: WriterSource, log: Logger) {
+    this.#environment = environment;
+    this.#source = source;
+    this.#log = log;
+  }
+
+  get isIdle(): boolean {
+    return this.#inFlightCount + this.#backingOffCount + this.#queuedCount === 0;
+  }
+
+  enqueue(committer: Committer): void {
+    this.#ready.push(committer);
+    this.#schedule();
+  }
+
+  /** For an operation that no cell owns. It is dropped if the incarnation ends first. */
+  apply(operation: Operation): Promise<FinalOutcome> {
+    return new Promise((resolve) => {
+      this.enqueue({ takeOperation: () => operation, onOutcome: resolve, onFull: () => true });
+    });
+  }
+
+  reset(): void {
+    this.#generation += 1;
+    const committers = [
+      ...this.#ready.toArray(),
+      ...this.#retries.toArray().map((each) => each.committer),
+    ];
+    this.#ready.clear();
+    this.#retries.clear();
+    for (const committer of committers) committer.onOutcome('refused');
+  }
+
+  get #queuedCount(): number {
+    return this.#ready.length + this.#retries.length;
+  }
+
+  #schedule(): void {
+    if (this.#isScheduled || this.#queuedCount === 0) return;
+    this.#isScheduled = true;
+    this.#environment.systemClock.defer(this.#flush);
+  }
+
+  readonly #flush = (): void => {
+    this.#isScheduled = false;
+    if (!this.#source.isMember) this.reset();
+    while (this.#queuedCount > 0 && this.#inFlightCount < BATCHES_IN_FLIGHT_MAX) this.#sendBatch();
+  };
+
+  #sendBatch(): void {
+    const committers: Committer[] = [];
+    const operations: Operation[] = [];
+    let sizeBytes = 0;
+    while (operations.length < BATCH_OPERATIONS_MAX && sizeBytes < BATCH_BYTES_TARGET) {
+      const retry = this.#retries.shift();
+      const committer = retry?.committer ?? this.#ready.shift();
+      if (committer === undefined) break;
+      const operation = retry?.operation ?? committer.takeOperation();
+      if (operation === undefined) continue;
+      committers.push(committer);
+      operations.push(operation);
+      sizeBytes += sizeOf(operation);
+    }
+    if (operations.length === 0) return;
+    const generation = this.#generation;
+    const batch = { writer: this.#source.writer, sequence: ++this.#sequence, operations };
+    this.#inFlightCount += 1;
+    this.operationCount += operations.length;
+    this.#environment.store.apply(batch).then(
+      (outcomes) => this.#settle(generation, committers, operations, outcomes),
+      (err: unknown) => {
+        if (this.#failureCount === 0) this.#log.warn({ err }, 'A write failed, and is retried.');
+        this.#settle(generation, committers, operations, []);
+      },
+    );
+  }
+
+  #settle(
+    generation: number,
+    committers: Committer[],
+    operations: Operation[],
+    outcomes: Outcome[],
+  ): void {
+    this.#inFlightCount -= 1;
+    const again: Attempt[] = [];
+    for (let at = 0; at < committers.length; at++) {
+      const committer = committers[at] as Committer;
+      const outcome = outcomes[at] ?? 'unknown';
+      if (outcome === 'epochOver' && generation === this.#generation) this.#source.onEpochOver();
+      if (outcome === 'epochOver' || generation !== this.#generation)
+        committer.onOutcome('refused');
+      else if (outcome !== 'unknown' && outcome !== 'full') committer.onOutcome(outcome);
+      else if (outcome === 'unknown' || committer.onFull()) {
+        again.push({ committer, operation: operations[at] as Operation });
+      }
+    }
+    if (again.length > 0) this.#retryLater(again, outcomes.includes('full'));
+    else this.#failureCount = 0;
+    this.#schedule();
+  }
+
+  #retryLater(attempts: Attempt[], isFull: boolean): void {
+    const generation = this.#generation;
+    if (isFull && this.#failureCount === 0) {
+      this.#log.error('The store is out of memory. Writes wait until it has room.');
+    }
+    this.#backingOffCount += 1;
+    this.#environment.systemClock.after(backoffMs(++this.#failureCount, 10, 200), () => {
+      this.#backingOffCount -= 1;
+      for (const attempt of attempts) {
+        if (generation === this.#generation) this.#retries.push(attempt);
+        else attempt.committer.onOutcome('refused');
+      }
+      this.#schedule();
+    });
+  }
+}
+
+function sizeOf(operation: Operation): number {
+  if (operation.kind !== 'commit') return 0;
+  let sizeBytes = operation.body?.length ?? 0;
+  if (operation.putRows) for (const row of operation.putRows) sizeBytes += row[1].length;
+  if (operation.newRows) for (const row of operation.newRows) sizeBytes += row[1].length;
+  return sizeBytes;
+}

@@ -1,0 +1,79 @@
+// Keeps the latest view. Readings count in the order that they were asked for, not by their
+// version, since a store can go back in time.
+
+import type { MembershipReading, MembershipStore, RosterStamp, Store } from '#core';
+import { ignore } from '../environment.js';
+import { EMPTY_ROSTER, View } from './view.js';
+
+const NO_STAMP: RosterStamp = { epoch: '', version: -1 };
+
+export class ViewTracker {
+  view = new View('', 0, EMPTY_ROSTER);
+  /** Every capability that any view so far has had in its catalog. */
+  readonly seen = new Set<string>();
+  readonly #store: MembershipStore;
+  readonly #listeners: (() => void)[] = [];
+  #stamp = NO_STAMP;
+  #askedCount = 0;
+  #appliedCount = 0;
+  #running: Promise<void> | undefined;
+  #queued: Promise<void> | undefined;
+
+  constructor(store: Store) {
+    this.#store = store.membership;
+    store.onReconnect(() => {
+      this.#stamp = NO_STAMP;
+    });
+  }
+
+  onChange(listener: () => void): void {
+    this.#listeners.push(listener);
+  }
+
+  hasSeen(capability: string): boolean {
+    return this.seen.has(capability);
+  }
+
+  /** Resolves after a reading that began after this call. Callers share readings. */
+  refresh(): Promise<void> {
+    if (this.#running === undefined) {
+      this.#running = this.observe((stamp) => this.#store.read(stamp))
+        .then(ignore)
+        .finally(() => {
+          this.#running = undefined;
+        });
+      return this.#running;
+    }
+    this.#queued ??= this.#running.catch(ignore).then(() => {
+      this.#queued = undefined;
+      return this.refresh();
+    });
+    return this.#queued;
+  }
+
+  async observe(
+    read: (stamp: RosterStamp) => Promise<MembershipReading>,
+  ): Promise<MembershipReading> {
+    const turn = ++this.#askedCount;
+    const reading = await read(this.#stamp);
+    if (turn > this.#appliedCount) {
+      this.#appliedCount = turn;
+      this.#apply(reading);
+    }
+    return reading;
+  }
+
+  #apply({ epoch, version, roster, leases, now }: MembershipReading): void {
+    if (roster !== undefined) {
+      this.view = new View(epoch, version, roster);
+      this.#stamp = { epoch, version };
+      for (const capability of roster.catalog) this.seen.add(capability);
+    }
+    for (const member of this.view.members) {
+      const lease = leases.find(({ number }) => number === member.number);
+      member.load = lease?.load ?? 0;
+      member.isLeaseExpired = lease === undefined || lease.expiresAt < now;
+    }
+    if (roster !== undefined) for (const listener of this.#listeners) listener();
+  }
+}

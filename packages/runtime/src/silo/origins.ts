@@ -1,0 +1,221 @@
+// The two ways into a silo: a peer's connection, and its own client. Once one of a caller's calls
+// to a grain is refused, so are the rest, until the caller says that it has seen the refusal.
+
+import { grainId, type Socket, type SocketListener, unpackFrame } from '#core';
+import { Incoming, type Origin } from '../cell/incoming.js';
+import type { Caller } from '../client/caller.js';
+import type { Call, Link, Route } from '../directory/call.js';
+import { FrameWriter } from '../transport/frame-writer.js';
+import { Answer, Ask, type CallExtras, type Refusal, type Trail } from '../transport/protocol.js';
+import type { SiloCore } from './silo-core.js';
+
+/** A caller that leaves this much unread is cut off. */
+const UNREAD_BYTES_MAX = 512 * 1024 * 1024;
+const CALL_FIELDS = 8;
+
+export class RemoteOrigin implements Origin, SocketListener {
+  readonly isLocal = false;
+  readonly closeListeners = new Set<() => void>();
+  readonly #silo: SiloCore;
+  readonly #socket: Socket;
+  readonly #writer: FrameWriter;
+  readonly #unanswered = new Map<unknown, Incoming>();
+  readonly #refused = new Map<string, string | undefined>();
+  #isOpen = true;
+
+  constructor(silo: SiloCore, socket: Socket) {
+    this.#silo = silo;
+    this.#socket = socket;
+    this.#writer = new FrameWriter(socket, silo.systemClock, () => socket.resume());
+  }
+
+  answer(incoming: Incoming): void {
+    this.#silo.onAnswered(incoming);
+    this.#write(incoming, incoming.verdict, incoming.payload, incoming.payloadBytes);
+  }
+
+  refuse(incoming: Incoming, refusal: Refusal, hint: string | undefined): void {
+    this.#refused.set(grainId(incoming.type, incoming.key), hint);
+    this.#write(incoming, refusal, hint, 0);
+  }
+
+  onFrame(frame: Uint8Array): void {
+    if (!this.#isOpen) return;
+    try {
+      this.#read(unpackFrame(frame), frame.length);
+    } catch (err) {
+      this.#silo.log.warn({ err }, 'A peer sent a malformed frame, so its connection is closed.');
+      this.destroy();
+    }
+  }
+
+  onClose(): void {
+    this.#isOpen = false;
+    this.#silo.origins.delete(this);
+    for (const incoming of this.#unanswered.values()) this.#cancel(incoming);
+    for (const listener of this.closeListeners) listener();
+  }
+
+  /** Closes after the answers so far. `isClean` vouches that no other call has run. */
+  end(isClean: boolean): void {
+    if (isClean) this.#writer.write(Answer.goodbye, null, null);
+    this.#writer.flush();
+    this.#isOpen = false;
+    this.#socket.end();
+  }
+
+  destroy(): void {
+    this.#isOpen = false;
+    this.#socket.destroy();
+  }
+
+  #read(fields: unknown[], frameBytes: number): void {
+    const now = this.#silo.systemClock.monotonic();
+    const bytesEach = Math.ceil((frameBytes * CALL_FIELDS) / Math.max(CALL_FIELDS, fields.length));
+    for (let at = 0; at < fields.length; ) {
+      const tag = fields[at];
+      if (tag === Ask.call) {
+        this.#onCall(fields, at, bytesEach, now);
+        at += CALL_FIELDS;
+      } else if (tag === Ask.cancel) {
+        const incoming = this.#unanswered.get(fields[at + 1]);
+        if (incoming !== undefined) this.#cancel(incoming);
+        at += 2;
+      } else if (tag === Ask.flush) {
+        this.#refused.delete(`${fields[at + 1]}/${fields[at + 2]}`);
+        this.#writer.write(Answer.flushed, fields[at + 1], fields[at + 2]);
+        at += 3;
+      } else if (tag === Ask.probe) {
+        this.#unanswered.get(fields[at + 1])?.handler?.onProbe?.(fields[at + 2] as Trail);
+        at += 3;
+      } else if (tag === Ask.ping) {
+        this.#writer.write(Answer.pong, null, null);
+        at += 1;
+      } else throw new TypeError('A message has an unknown tag.');
+    }
+  }
+
+  #onCall(fields: unknown[], at: number, sizeBytes: number, now: number): void {
+    const id = fields[at + 1];
+    const type = fields[at + 2];
+    const key = fields[at + 3];
+    const method = fields[at + 4];
+    const timeoutMs = fields[at + 6];
+    const extras = fields[at + 7];
+    const hasNames =
+      typeof type === 'string' && typeof key === 'string' && typeof method === 'string';
+    const hasNumbers = typeof id === 'number' && typeof timeoutMs === 'number';
+    if (!hasNames || !hasNumbers || key === '' || typeof extras !== 'object') {
+      throw new TypeError('A call lacks a field, or has one of the wrong type.');
+    }
+    const args = fields[at + 5];
+    const more = (extras ?? undefined) as CallExtras | undefined;
+    const incoming = new Incoming(
+      this,
+      id,
+      type,
+      key,
+      method,
+      args,
+      more,
+      sizeBytes,
+      now,
+      timeoutMs,
+    );
+    this.#unanswered.set(id, incoming);
+    this.#silo.heldBytes += sizeBytes;
+    if (this.#refused.size > 0 && this.#refused.has(grainId(type, key))) {
+      incoming.refuse(Answer.redirect, this.#refused.get(grainId(type, key)));
+    } else this.#silo.deliver(incoming);
+  }
+
+  #cancel(incoming: Incoming): void {
+    this.#forget(incoming);
+    incoming.cancel();
+  }
+
+  #forget(incoming: Incoming): void {
+    if (this.#unanswered.delete(incoming.ticket)) this.#silo.heldBytes -= incoming.sizeBytes;
+  }
+
+  #write(incoming: Incoming, tag: number, payload: unknown, sizeBytes: number): void {
+    this.#forget(incoming);
+    if (!this.#isOpen) return;
+    const writer = this.#writer;
+    writer.fields.push(tag, incoming.ticket, payload);
+    writer.wrote(sizeBytes);
+    if (!writer.isCongested) return;
+    // A caller that does not read its answers is not listened to.
+    if (this.#socket.bufferedBytes > UNREAD_BYTES_MAX) this.destroy();
+    else this.#socket.pause();
+  }
+}
+
+export class LocalOrigin implements Origin, Link {
+  readonly isLocal = true;
+  readonly closeListeners = new Set<() => void>();
+  readonly isOpen = true;
+  readonly #silo: SiloCore;
+  readonly #caller: Caller;
+
+  constructor(silo: SiloCore, caller: Caller) {
+    this.#silo = silo;
+    this.#caller = caller;
+  }
+
+  get siloId(): string {
+    return this.#silo.siloId;
+  }
+
+  send(call: Call): void {
+    const { type, key, method, extras, sizeBytes, timeoutMs } = call;
+    const arrivedAt =
+      timeoutMs === 0 ? this.#silo.systemClock.monotonic() : call.deadline - timeoutMs;
+    // A method may change its arguments, and a retry needs them as they were.
+    const args = call.isRetryable ? this.#copy(call.args) : call.args;
+    const incoming = new Incoming(
+      this,
+      call,
+      type,
+      key,
+      method,
+      args,
+      extras,
+      sizeBytes,
+      arrivedAt,
+      timeoutMs,
+    );
+    call.ticket = incoming;
+    // A resident acts on a call as it receives it, which must not be in its caller's stack.
+    if (type.charCodeAt(0) !== DOLLAR) this.#silo.deliver(incoming);
+    else this.#silo.deliverSoon(incoming);
+  }
+
+  cancel(call: Call): void {
+    (call.ticket as Incoming).cancel();
+  }
+
+  flush(route: Route): void {
+    // Refusals of what is already on its way to the cell come first.
+    this.#silo.afterDeliveries(() => this.#caller.router.onFlushed(route));
+  }
+
+  probe(call: Call, trail: Trail): void {
+    (call.ticket as Incoming).handler?.onProbe?.(trail);
+  }
+
+  answer(incoming: Incoming): void {
+    this.#silo.onAnswered(incoming);
+    this.#caller.router.onAnswer(incoming.ticket as Call, incoming.verdict, incoming.payload);
+  }
+
+  refuse(incoming: Incoming, refusal: Refusal, hint: string | undefined): void {
+    this.#caller.router.onRefusal(incoming.ticket as Call, refusal, hint);
+  }
+
+  #copy(args: unknown): unknown {
+    return Array.isArray(args) ? this.#caller.roomyCodec.captureArguments(args) : args;
+  }
+}
+
+const DOLLAR = '$'.charCodeAt(0);

@@ -1,0 +1,102 @@
+// What a silo answers when it is itself called: by its peers, and by `admin`.
+
+import { addressOf, NotFoundError } from '#core';
+import { bareRelease, claimOnce } from '../cell/claim.js';
+import type { Incoming } from '../cell/incoming.js';
+import type { SiloStats } from '../client/admin-types.js';
+import { unpackEnvelope } from '../commit/envelope.js';
+import type { Extension } from '../extension.js';
+import { Answer } from '../transport/protocol.js';
+import type { Housekeeping } from './housekeeping.js';
+import type { SiloCore } from './silo-core.js';
+
+const BUSIEST_COUNT = 20;
+/** Finding the busiest looks at no more activations than this of each type. */
+const BUSIEST_SAMPLE_MAX = 100_000;
+
+export class SiloServices {
+  readonly #core: SiloCore;
+  readonly #housekeeping: Housekeeping;
+  readonly #extension: Extension;
+
+  constructor(core: SiloCore, housekeeping: Housekeeping, extension: Extension) {
+    this.#core = core;
+    this.#housekeeping = housekeeping;
+    this.#extension = extension;
+  }
+
+  async serve(incoming: Incoming): Promise<void> {
+    const core = this.#core;
+    try {
+      const args = core.codec.restore(incoming.args, core.caller) as unknown[];
+      const value = await this.#dispatch(incoming.method, args);
+      incoming.prepare(Answer.value, core.codec.capture(value, 'result'), 0).onDurable();
+    } catch (error) {
+      core.fail(incoming, error);
+    }
+  }
+
+  stats(includesBusiest: boolean): SiloStats {
+    const { siloId, counters, commits, types, environment } = this.#core;
+    const grains = [...types.values()].filter(({ name }) => !name.startsWith('$'));
+    const { calls, failedCalls, activations, deadLetters, latency, lateness } = counters;
+    const busiest: SiloStats['busiest'] = [];
+    for (const type of includesBusiest ? grains : []) {
+      let left = BUSIEST_SAMPLE_MAX;
+      for (const { key, callCount } of type.cells.values()) {
+        if (left-- === 0) break;
+        if (busiest.length === BUSIEST_COUNT && callCount <= (busiest.at(-1)?.calls ?? 0)) continue;
+        busiest.push({ grain: type.name, key, calls: callCount });
+        busiest.sort((a, b) => b.calls - a.calls).splice(BUSIEST_COUNT);
+      }
+    }
+    return structuredClone({
+      id: siloId,
+      calls,
+      failedCalls,
+      activationsStarted: activations,
+      deadLetters,
+      storeOperations: commits.operationCount,
+      heapPressure: environment.heapPressure(),
+      latency,
+      lateness,
+      activations: Object.fromEntries(grains.map((type) => [type.name, type.cells.size])),
+      residentRuns: types.get('$run')?.cells.size ?? 0,
+      busiest,
+      jobs: this.#extension.stats?.() ?? {},
+    });
+  }
+
+  async #dispatch(method: string, args: unknown[]): Promise<unknown> {
+    const [type, key, successorId] = args as [string, string, string | undefined];
+    if (method === 'stats') return this.stats(args[0] === true);
+    if (method === 'unquarantine') return this.#unquarantine(type, key);
+    if (method === 'greet') {
+      this.#housekeeping.onGreeted();
+      return args[0] === true ? this.#core.caller.tracker.refresh() : undefined;
+    }
+    if (method !== 'deactivate') throw new NotFoundError(`A silo has no service "${method}".`);
+    if (successorId !== undefined && !this.#core.view.member(successorId)) {
+      await this.#core.caller.tracker.refresh();
+    }
+    const cell = this.#core.types.get(type)?.cells.get(key);
+    await cell?.stopped(successorId === undefined ? 'requested' : 'migration', successorId);
+    return cell !== undefined;
+  }
+
+  async #unquarantine(type: string, key: string): Promise<boolean> {
+    const core = this.#core;
+    const record = addressOf(type, key);
+    if (core.types.get(type)?.cells.has(key)) return false;
+    const claimed = await claimOnce(core, record);
+    if (!('token' in claimed)) return false;
+    const { wakeAt, isWorking } = unpackEnvelope(claimed.body);
+    const changes = {
+      resetDeaths: true,
+      index: type.startsWith('$') ? undefined : null,
+      wakeAt: isWorking ? Math.ceil(core.clock.now()) : (wakeAt ?? null),
+    };
+    await core.commits.apply(bareRelease(record, claimed, changes));
+    return claimed.deaths > 0;
+  }
+}

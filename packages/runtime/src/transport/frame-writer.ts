@@ -1,0 +1,62 @@
+// Gathers messages into frames. A frame leaves when it is full, or at the end of this pass of the
+// event loop, so a lone message waits for no company.
+
+import { type Clock, packFrame, type Socket } from '#core';
+import { FRAME_BYTES_TARGET, FRAME_MESSAGES_MAX } from './protocol.js';
+
+/** Past this much unsent, whoever writes should stop until `onDrained`. */
+const CONGESTED_BYTES = 8 * 1024 * 1024;
+
+export class FrameWriter {
+  /** Push a message's fields here, then call `wrote`. */
+  fields: unknown[] = [];
+  isCongested = false;
+  #messageCount = 0;
+  #sizeBytes = 0;
+  #isScheduled = false;
+  readonly #socket: Socket;
+  readonly #clock: Clock;
+  readonly #onDrained: () => void;
+
+  constructor(socket: Socket, clock: Clock, onDrained: () => void) {
+    this.#socket = socket;
+    this.#clock = clock;
+    this.#onDrained = onDrained;
+  }
+
+  wrote(sizeBytes: number): void {
+    this.#sizeBytes += sizeBytes;
+    if (++this.#messageCount >= FRAME_MESSAGES_MAX || this.#sizeBytes >= FRAME_BYTES_TARGET) {
+      this.flush();
+    } else if (!this.#isScheduled) {
+      this.#isScheduled = true;
+      this.#clock.defer(this.#flushScheduled);
+    }
+  }
+
+  write(...fields: unknown[]): void {
+    this.fields.push(...fields);
+    this.wrote(0);
+  }
+
+  flush(): void {
+    if (this.#messageCount === 0) return;
+    const frame = packFrame(this.fields);
+    this.fields = [];
+    this.#messageCount = this.#sizeBytes = 0;
+    if (this.isCongested || this.#socket.bufferedBytes + frame.length < CONGESTED_BYTES) {
+      this.#socket.send(frame);
+      return;
+    }
+    this.isCongested = true;
+    this.#socket.send(frame, () => {
+      this.isCongested = false;
+      this.#onDrained();
+    });
+  }
+
+  readonly #flushScheduled = (): void => {
+    this.#isScheduled = false;
+    this.flush();
+  };
+}

@@ -1,0 +1,162 @@
+// A caller's connection to one silo. It knows which calls were written, and so which may have run.
+
+import Denque from 'denque';
+import { messageOf, type Socket, type SocketListener, unpackFrame } from '#core';
+import type { Call, Link, LinkEvents, Route } from '../directory/call.js';
+import type { Environment } from '../environment.js';
+import type { Member } from '../membership/view.js';
+import { FrameWriter } from './frame-writer.js';
+import { greet } from './handshake.js';
+import { Answer, Ask, type Trail } from './protocol.js';
+
+/** Longer than the grace before an eviction, so only a dead connection is this quiet. */
+const SILENCE_MAX_MS = 20_000;
+const PING_AFTER_MS = 2_000;
+
+export class PeerLink implements Link, SocketListener {
+  readonly siloId: string;
+  isOpen = true;
+  closedAt = 0;
+  /** Why no connection was made. */
+  failure: string | undefined;
+  readonly #environment: Environment;
+  readonly #events: LinkEvents;
+  readonly #unwritten = new Denque<Call>();
+  readonly #written = new Map<number, Call>();
+  readonly #flushing = new Map<string, Route>();
+  #socket: Socket | undefined;
+  #writer: FrameWriter | undefined;
+  #quietMs = 0;
+
+  constructor(environment: Environment, member: Member, secret: string, events: LinkEvents) {
+    this.siloId = member.id;
+    this.#environment = environment;
+    this.#events = events;
+    this.#connect(member.description.address, secret).catch((error: unknown) => {
+      this.failure = `${member.description.address} cannot be reached: ${messageOf(error)}`;
+      this.close();
+    });
+  }
+
+  get isConnected(): boolean {
+    return this.#writer !== undefined;
+  }
+
+  send(call: Call): void {
+    const writer = this.#writer;
+    if (writer === undefined || writer.isCongested || !this.#unwritten.isEmpty()) {
+      this.#unwritten.push(call);
+    } else this.#write(writer, call, call.timeoutMs);
+  }
+
+  cancel(call: Call): void {
+    if (this.#written.delete(call.id)) this.#writer?.write(Ask.cancel, call.id);
+    while (this.#unwritten.peekFront()?.isDone) this.#unwritten.shift();
+  }
+
+  flush(route: Route): void {
+    this.#flushing.set(`${route.type}/${route.key}`, route);
+    // The route's unwritten calls would follow the flush, and so overtake those refused.
+    for (let left = this.#unwritten.length; left > 0; left--) {
+      const call = this.#unwritten.shift() as Call;
+      if (call.route !== route) this.#unwritten.push(call);
+      else if (!call.isDone) this.#events.onRefusal(call, Answer.redirect, undefined);
+    }
+    this.#writer?.write(Ask.flush, route.type, route.key);
+  }
+
+  probe(call: Call, trail: Trail): void {
+    if (this.#written.has(call.id)) this.#writer?.write(Ask.probe, call.id, trail);
+  }
+
+  /** Call about every `periodMs`. Counting calls, not time, excuses this side's own stalls. */
+  checkPulse(periodMs: number): void {
+    this.#quietMs += periodMs;
+    if (this.#quietMs >= SILENCE_MAX_MS) this.close();
+    else if (this.#quietMs >= PING_AFTER_MS) this.#writer?.write(Ask.ping);
+  }
+
+  onFrame(frame: Uint8Array): void {
+    this.#quietMs = 0;
+    try {
+      const fields = unpackFrame(frame);
+      for (let at = 0; at < fields.length && this.isOpen; at += 3) {
+        this.#onAnswer(fields[at], fields[at + 1], fields[at + 2]);
+      }
+    } catch {
+      this.close();
+    }
+  }
+
+  onClose(): void {
+    this.close();
+  }
+
+  close(mayHaveRun = true): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.closedAt = this.#environment.systemClock.monotonic();
+    this.#writer?.flush();
+    this.#writer = undefined;
+    this.#socket?.destroy();
+    for (const call of this.#written.values()) this.#events.onLost(call, mayHaveRun);
+    for (const call of this.#unwritten.toArray()) {
+      if (!call.isDone) this.#events.onLost(call, false);
+    }
+    for (const route of this.#flushing.values()) this.#events.onFlushed(route);
+    this.#written.clear();
+    this.#unwritten.clear();
+    this.#flushing.clear();
+  }
+
+  async #connect(address: string, secret: string): Promise<void> {
+    const environment = this.#environment;
+    const socket = await environment.network.dial(address);
+    this.#socket = socket;
+    const greeted = greet(environment, socket, { siloId: this.siloId, secret }, () => this);
+    if (!this.isOpen) socket.destroy();
+    await greeted;
+    if (!this.isOpen) return;
+    this.#writer = new FrameWriter(socket, environment.systemClock, () => this.#writeBacklog());
+    this.#writeBacklog();
+  }
+
+  #writeBacklog(): void {
+    const now = this.#environment.systemClock.monotonic();
+    while (this.#writer?.isCongested === false && !this.#unwritten.isEmpty()) {
+      const call = this.#unwritten.shift() as Call;
+      if (call.isDone) continue;
+      call.timeoutMs &&= Math.max(1, Math.ceil(call.deadline - now));
+      this.#write(this.#writer, call, call.timeoutMs);
+    }
+  }
+
+  #write(writer: FrameWriter, call: Call, timeoutMs: number): void {
+    this.#written.set(call.id, call);
+    const { id, type, key, method, args, extras } = call;
+    writer.fields.push(Ask.call, id, type, key, method, args, timeoutMs, extras ?? null);
+    writer.wrote(call.sizeBytes);
+  }
+
+  #onAnswer(tag: unknown, id: unknown, payload: unknown): void {
+    if (tag === Answer.value || tag === Answer.error || tag === Answer.stream) {
+      const call = this.#take(id);
+      if (call !== undefined) this.#events.onAnswer(call, tag, payload);
+    } else if (tag === Answer.redirect || tag === Answer.unknown) {
+      const call = this.#take(id);
+      const hint = typeof payload === 'string' ? payload : undefined;
+      if (call !== undefined) this.#events.onRefusal(call, tag, hint);
+    } else if (tag === Answer.flushed) {
+      const route = this.#flushing.get(`${id}/${payload}`);
+      this.#flushing.delete(`${id}/${payload}`);
+      if (route !== undefined) this.#events.onFlushed(route);
+    } else if (tag === Answer.goodbye) this.close(false);
+    else if (tag !== Answer.pong) this.close();
+  }
+
+  #take(id: unknown): Call | undefined {
+    const call = this.#written.get(id as number);
+    this.#written.delete(id as number);
+    return call;
+  }
+}

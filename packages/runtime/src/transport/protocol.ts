@@ -1,0 +1,59 @@
+// What peers say to each other. A frame is one flat array of messages, each led by its tag.
+
+import type { Captured, Headers } from '#core';
+
+export const PROTOCOL_VERSION = 1;
+
+/** Caller to silo. */
+export const Ask = {
+  /** id, type, key, method, args, timeoutMs (0 for none), extras */
+  call: 1,
+  /** id */
+  cancel: 2,
+  /** type, key: the caller has seen a refusal, and has stopped sending to that grain here. */
+  flush: 3,
+  /** id, trail */
+  probe: 4,
+  ping: 5,
+} as const;
+
+/** Silo to caller. Each is followed by two fields. */
+export const Answer = {
+  /** id, value */
+  value: 1,
+  /** id, error */
+  error: 2,
+  /** id, a silo to try: the call did not run. */
+  redirect: 3,
+  /** id, a silo to try: the call may have run. */
+  unknown: 4,
+  /** id, stream number */
+  stream: 5,
+  /** type, key */
+  flushed: 6,
+  pong: 7,
+  /** The silo has stopped, and no unanswered call has run. */
+  goodbye: 8,
+} as const;
+
+export type Verdict = (typeof Answer)['value' | 'error' | 'stream'];
+export type Refusal = (typeof Answer)['redirect' | 'unknown'];
+
+/** What few calls have. */
+export interface CallExtras {
+  /** Other than a method call: a wake, durable messages, or a stream's next item or end. */
+  kind?: 'wake' | 'deliver' | 'next' | 'close';
+  headers?: Headers;
+  idempotencyKey?: string;
+  keyRetentionMs?: number;
+  fresh?: true;
+}
+
+/** A deadlock probe's path: each turn that waits for the next, from the one that sent it. */
+export type Trail = [turnId: string, label: string][];
+
+export type Payload = Captured;
+
+/** Frames are sent at this size, so that the peer can start on them. */
+export const FRAME_MESSAGES_MAX = 64;
+export const FRAME_BYTES_TARGET = 256 * 1024;

@@ -1,0 +1,100 @@
+// Joins the runtime and jobs into a client or a silo, in any environment: the real one, that of
+// `TestCluster`, or a simulation.
+
+import { checkOptionNames, toMilliseconds } from '#core';
+import { checkJobsOptions, createJobsClient, createJobsExtension } from '#jobs';
+import {
+  AdminClient,
+  Caller,
+  ClientServices,
+  type ClientSettings,
+  type Environment,
+  type GrainType,
+  grainTypesOf,
+  ignore,
+  repeat,
+  SiloRuntime,
+  type SiloSettings,
+  siloSettings,
+} from '#runtime';
+import type { Client, Silo, StopOptions } from './handles.js';
+import type { HostingOptions } from './options.js';
+
+export { HOSTING_OPTION_NAMES, type HostingOptions } from './options.js';
+
+const VIEW_PERIOD_MS = 500;
+
+/** A silo's options, checked, so that a mistake is found before anything is opened. */
+export interface SiloPlan {
+  settings: SiloSettings;
+  grains: GrainType[];
+  jobs: Parameters<typeof createJobsExtension>[1];
+}
+
+export function planSilo(options: HostingOptions, alwaysReplay = false): SiloPlan {
+  const { jobs, queues, jobConcurrency, jobInterceptors } = options;
+  const jobsOptions = { jobs, queues, jobConcurrency, jobInterceptors, alwaysReplay };
+  checkJobsOptions(jobsOptions);
+  return {
+    settings: siloSettings(options),
+    grains: grainTypesOf(options.grains ?? []),
+    jobs: jobsOptions,
+  };
+}
+
+export async function assembleSilo(
+  plan: SiloPlan,
+  environment: Environment,
+): Promise<{ silo: Silo; runtime: SiloRuntime }> {
+  const runtime = new SiloRuntime(environment, plan.settings, plan.grains, (host) =>
+    createJobsExtension(host, plan.jobs),
+  );
+  await runtime.start();
+  const stop = async (options: StopOptions = {}): Promise<void> => {
+    checkOptionNames(options, ['timeout'], 'stop()');
+    await runtime.stop(toMilliseconds(options.timeout ?? '30s', 'The timeout of stop()'));
+  };
+  const silo: Silo = {
+    ...clientOf(runtime.caller, () => stop()),
+    stop,
+    stats: () => runtime.services.stats(false),
+    get id(): string {
+      return runtime.id;
+    },
+    get isReady(): boolean {
+      return runtime.isReady;
+    },
+  };
+  return { silo, runtime };
+}
+
+export async function assembleClient(
+  settings: ClientSettings,
+  environment: Environment,
+): Promise<Client> {
+  const caller = new Caller(environment, settings);
+  const refresh = (): Promise<void> => caller.tracker.refresh();
+  const watch = repeat(environment.systemClock, VIEW_PERIOD_MS, () => refresh().catch(ignore));
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => {
+    watch.cancel();
+    caller.close();
+    closing ??= environment.close();
+    return closing;
+  };
+  await new ClientServices(caller).refresh().catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+  return clientOf(caller, close);
+}
+
+function clientOf(caller: Caller, close: () => Promise<void>): Client {
+  const services = new ClientServices(caller);
+  return {
+    jobs: createJobsClient(services),
+    admin: new AdminClient(services),
+    grain: ((type, key, options) => services.grain(type, key, options)) as Client['grain'],
+    close,
+  };
+}

@@ -1,0 +1,34 @@
+// What `connect` and `startSilo` give.
+
+import type { CallOptions, Duration, GrainClass, GrainRef } from '#core';
+import type { JobsClient } from '#jobs';
+import type { Admin, SiloStats } from '#runtime';
+
+export interface Client {
+  readonly jobs: JobsClient;
+  readonly admin: Admin;
+  /**
+   * A reference to a grain. Making one costs nothing, and its first call activates the grain.
+   *
+   * @example await client.grain(Account, 'alice').deposit(5);
+   */
+  grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G>;
+  /** Fails the calls that are still waiting, and lets the process exit. */
+  close(): Promise<void>;
+}
+
+export interface StopOptions {
+  /** How long running turns and attempts may take. Default `'30s'`. */
+  timeout?: Duration | undefined;
+}
+
+/** A silo is also a client. Its `close()` is `stop()`. */
+export interface Silo extends Client {
+  /** Names this incarnation. It changes if the silo is evicted and joins again. */
+  readonly id: string;
+  /** Whether it holds its lease and takes new work. */
+  readonly isReady: boolean;
+  stats(): SiloStats;
+  /** Takes no new work, lets running work finish, and hands the rest to other silos. */
+  stop(options?: StopOptions): Promise<void>;
+}

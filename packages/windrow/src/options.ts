@@ -1,0 +1,139 @@
+// The options of `connect` and `startSilo`, and the checks of those that pick a store and a port.
+
+import { hostname, networkInterfaces } from 'node:os';
+import { ConfigurationError, checkOptionNames, invalidOption, toWholeNumber } from '#core';
+import type { JobsOptions } from '#jobs';
+import {
+  CLIENT_OPTION_NAMES,
+  type Limits,
+  type RuntimeClientOptions,
+  type RuntimeSiloOptions,
+  SILO_OPTION_NAMES,
+  type TlsSettings,
+  type WebSocketSettings,
+  WRAPPING_BYTES,
+} from '#runtime';
+import type { RedisTarget } from '#store-redis';
+
+interface ConnectionOptions {
+  /**
+   * `redis://…`, `rediss://…`, `{ sentinels, name }`, `{ nodes }` or `file:DIR`.
+   * Default: `WINDROW_STORE`, else `file:.windrow`. With `NODE_ENV=production` it must be given.
+   */
+  store?: RedisTarget | undefined;
+  /** Clusters with different names share a store and nothing else. Default `'default'`. */
+  cluster?: string | undefined;
+  /** For connections to silos. A silo needs `key` and `cert`; `ca` checks its peers. */
+  tls?: TlsSettings | undefined;
+  /** Accept a Redis with no append-only file. Default `false`. */
+  allowVolatileStore?: boolean | undefined;
+  /** The fewest replicas that must confirm a write, where Redis has replicas. Default 1. */
+  minReplicas?: number | undefined;
+}
+
+export interface ClientOptions extends RuntimeClientOptions, ConnectionOptions {}
+
+/** What a silo takes, wherever it runs. */
+export interface HostingOptions extends RuntimeSiloOptions, Omit<JobsOptions, 'alwaysReplay'> {}
+
+export interface SiloOptions extends HostingOptions, ConnectionOptions {
+  /** The interface to listen on. Default `'127.0.0.1'`. */
+  host?: string | undefined;
+  /** Default: a free one. */
+  port?: number | undefined;
+  /** Where peers reach this silo: `'host'` or `'host:port'`. Default: where it listens. */
+  advertise?: string | undefined;
+}
+
+const CONNECTION_NAMES = ['store', 'cluster', 'tls', 'allowVolatileStore', 'minReplicas'];
+
+export const HOSTING_OPTION_NAMES: readonly string[] = [
+  ...SILO_OPTION_NAMES,
+  'jobs',
+  'queues',
+  'jobConcurrency',
+  'jobInterceptors',
+];
+
+export function checkClientOptions(options: ClientOptions): void {
+  checkOptionNames(options, [...CLIENT_OPTION_NAMES, ...CONNECTION_NAMES], 'connect()');
+  checkConnectionOptions(options);
+}
+
+export function checkSiloOptions(options: SiloOptions): void {
+  const names = [...HOSTING_OPTION_NAMES, ...CONNECTION_NAMES, 'host', 'port', 'advertise'];
+  checkOptionNames(options, names, 'startSilo()');
+  checkConnectionOptions(options);
+  const { tls } = options;
+  if (tls !== undefined && !tls.pfx && !tls.SNICallback && !(tls.key && tls.cert)) {
+    throw new ConfigurationError("A silo's option tls needs both key and cert.");
+  }
+}
+
+function checkConnectionOptions({
+  cluster,
+  tls,
+  allowVolatileStore,
+  minReplicas,
+}: ConnectionOptions): void {
+  const isName = typeof cluster === 'string' && /^[^\p{C}]{1,128}$/u.test(cluster);
+  if (cluster !== undefined && !isName)
+    throw invalidOption('cluster', '1 to 128 printable characters', cluster);
+  if (tls !== undefined && (typeof tls !== 'object' || tls === null)) {
+    throw invalidOption('tls', 'an object, such as { key, cert, ca }', typeof tls);
+  }
+  if (allowVolatileStore !== undefined && typeof allowVolatileStore !== 'boolean') {
+    throw invalidOption('allowVolatileStore', 'true or false', allowVolatileStore);
+  }
+  if (minReplicas !== undefined) toWholeNumber(minReplicas, 'minReplicas', 0);
+}
+
+export function storeTarget({ store }: ConnectionOptions): RedisTarget {
+  const target = store ?? (process.env.WINDROW_STORE?.trim() || undefined);
+  if (target !== undefined) return typeof target === 'string' ? target.trim() : target;
+  if (process.env.NODE_ENV !== 'production') return 'file:.windrow';
+  throw new ConfigurationError(
+    'With NODE_ENV=production the store must be named. Set the option store, or WINDROW_STORE.',
+  );
+}
+
+export function webSocketSettings(options: SiloOptions, limits: Limits): WebSocketSettings {
+  const { host = '127.0.0.1', port = 0, advertise, tls } = options;
+  if (typeof host !== 'string' || host === '')
+    throw invalidOption('host', 'a name or address', host);
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+    throw invalidOption('port', 'a whole number from 0 to 65535', port);
+  }
+  // A frame is sent once it is full, so it holds at most one message of the largest size.
+  const frameBytesMax = limits.messageBytes + 8 * WRAPPING_BYTES;
+  const own = {
+    host: host === '0.0.0.0' || host === '::' ? outwardAddress() : host,
+    port: undefined,
+  };
+  return {
+    host,
+    port,
+    tls,
+    frameBytesMax,
+    advertise: advertise === undefined ? own : parseAddress(advertise),
+  };
+}
+
+function parseAddress(advertise: string): WebSocketSettings['advertise'] {
+  const text = typeof advertise === 'string' ? advertise.trim() : '';
+  const isBareIPv6 = /^[\da-f]*:[\da-f]*:[\da-f:.]*$/i.test(text);
+  const [, bracketed, plain, port] =
+    /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i.exec(text) ?? [];
+  const host = isBareIPv6 ? text : (bracketed ?? plain);
+  if (host === undefined || Number(port ?? 1) > 65_535 || Number(port ?? 1) < 1) {
+    throw invalidOption('advertise', "'host' or 'host:port'", advertise);
+  }
+  return { host, port: port === undefined ? undefined : Number(port) };
+}
+
+function outwardAddress(): string {
+  const addresses = Object.values(networkInterfaces()).flatMap((each) => each ?? []);
+  return (
+    addresses.find(({ internal, family }) => !internal && family === 'IPv4')?.address ?? hostname()
+  );
+}

@@ -1,0 +1,92 @@
+// Starts a silo or a client in the real world: on a real store, sockets and clock.
+
+import { fileURLToPath } from 'node:url';
+import type { Store } from '#core';
+import {
+  type ClientSettings,
+  clientSettings,
+  type Environment,
+  ignore,
+  realClock,
+  realHeapPressure,
+  realRandom,
+  webSocketNetwork,
+} from '#runtime';
+import { openFileStore } from '#store-local';
+import { openRedisStore } from '#store-redis';
+import { assembleClient, assembleSilo, planSilo } from './assemble.js';
+import type { Client, Silo } from './handles.js';
+import {
+  type ClientOptions,
+  checkClientOptions,
+  checkSiloOptions,
+  type SiloOptions,
+  storeTarget,
+  webSocketSettings,
+} from './options.js';
+
+const RECOVERY_DELAY_MS = 2_000;
+const KEEP_ALIVE_MS = 2 ** 30;
+
+/**
+ * Starts a silo, and joins it to the cluster in its store.
+ *
+ * @example const silo = await startSilo({ grains: [Account], store: 'redis://127.0.0.1:6379' });
+ */
+export async function startSilo(options: SiloOptions = {}): Promise<Silo> {
+  checkSiloOptions(options);
+  const plan = planSilo(options);
+  const { silo } = await assembleSilo(plan, await openEnvironment(options, plan.settings, true));
+  return silo;
+}
+
+/**
+ * Connects to a cluster without hosting anything.
+ *
+ * @example const client = await connect({ store: 'redis://127.0.0.1:6379' });
+ */
+export async function connect(options: ClientOptions = {}): Promise<Client> {
+  checkClientOptions(options);
+  const settings = clientSettings(options);
+  return assembleClient(settings, await openEnvironment(options, settings, false));
+}
+
+async function openEnvironment(
+  options: SiloOptions,
+  settings: ClientSettings,
+  isSilo: boolean,
+): Promise<Environment> {
+  const network = webSocketNetwork(webSocketSettings(options, settings.limits));
+  const store = await openStore(options, settings, isSilo);
+  // The runtime's timers keep no process alive, and with the embedded store nothing else may.
+  const keepAlive = setInterval(ignore, KEEP_ALIVE_MS);
+  return {
+    store,
+    network,
+    clock: realClock,
+    systemClock: realClock,
+    random: realRandom,
+    heapPressure: realHeapPressure,
+    recoveryDelayMs: RECOVERY_DELAY_MS,
+    checksReadOnly: false,
+    close: () => store.close().finally(() => clearInterval(keepAlive)),
+  };
+}
+
+function openStore(options: SiloOptions, { log }: ClientSettings, isSilo: boolean): Promise<Store> {
+  const { cluster = 'default', allowVolatileStore = false, minReplicas } = options;
+  const target = storeTarget(options);
+  if (typeof target === 'string' && target.startsWith('file:')) {
+    const directory = target.startsWith('file:///')
+      ? fileURLToPath(target)
+      : target.slice('file:'.length);
+    return openFileStore(directory, cluster);
+  }
+  return openRedisStore(target, {
+    cluster,
+    allowVolatileStore,
+    minReplicas,
+    checkDurability: isSilo,
+    log,
+  });
+}
