@@ -1,6 +1,7 @@
 // Jobs and durable orchestrations, built on the runtime's extension interface.
 
 export { createJobsClient } from './client/jobs-client.js';
+export { definitionOf } from './definition.js';
 export * from './public.js';
 export { replayHistory } from './replay/replay-history.js';
 export { createJobsExtension } from './silo/job-silo.js';
