@@ -247,6 +247,8 @@ export interface Extension {
   /** The silo takes no new work. Its cells are about to be stopped. */
   drain?(): void;
   stop?(): void;
+  /** Does its periodic chores now, for a clock that has jumped. */
+  housekeep?(): Promise<void>;
   /** Serves a grain's `ctx.trigger`. */
   prepareTrigger?(job: unknown, input: unknown, options?: TriggerOptions): PreparedTrigger;
   /** Counters and gauges since the silo started, for `admin.stats()` and metrics. */
