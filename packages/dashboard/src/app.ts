@@ -1,0 +1,54 @@
+// The routes: the API behind the token, and the built page, which holds no data.
+
+import { readFile } from 'node:fs/promises';
+import { Hono } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { etag } from 'hono/etag';
+import type { Client } from '#windrow';
+import { answer, answerError, refuse } from './exchange.js';
+import { grainRoutes } from './grain-routes.js';
+import { requireToken, strictHeaders } from './guard.js';
+import type { Monitor } from './monitor.js';
+import { runRoutes } from './run-routes.js';
+
+const BODY_MEBIBYTES_MAX = 16;
+/** This file is as deep in dist/ as it is in packages/. */
+const BUILT = new URL('../../../dist/dashboard/web/', import.meta.url);
+const FILES = [
+  ['/', 'index.html', 'text/html'],
+  ['/app.js', 'app.js', 'text/javascript'],
+  ['/app.css', 'app.css', 'text/css'],
+  ['/icon.svg', 'icon.svg', 'image/svg+xml'],
+] as const;
+
+export function createApp(client: Client, monitor: Monitor, token: string): Hono {
+  const app = new Hono();
+  app.use(strictHeaders);
+  app.use(
+    '/api/*',
+    requireToken(token),
+    bodyLimit({
+      maxSize: BODY_MEBIBYTES_MAX * 2 ** 20,
+      onError: (context) =>
+        refuse(context, 413, 'LIMIT', `A request may be at most ${BODY_MEBIBYTES_MAX} MiB.`),
+    }),
+  );
+  app.get('/api/overview', (context) => answer(context, monitor.overview));
+  app.route('/api', runRoutes(client.jobs));
+  app.route('/api', grainRoutes(client.admin));
+
+  for (const [path, file, type] of FILES) {
+    app.get(path, etag(), async (context) => {
+      const text = await readFile(new URL(file, BUILT), 'utf8').catch(() => undefined);
+      if (text === undefined) return context.text('The page is not built: npm run build', 503);
+      const headers = { 'Content-Type': `${type}; charset=utf-8`, 'Cache-Control': 'no-cache' };
+      return context.body(text, 200, headers);
+    });
+  }
+
+  app.notFound((context) =>
+    refuse(context, 404, 'NOT_FOUND', `There is no ${context.req.method} ${context.req.path}.`),
+  );
+  app.onError(answerError);
+  return app;
+}
