@@ -13,7 +13,8 @@ import {
 import type { Cell } from '../cell/cell.js';
 import type { Incoming } from '../cell/incoming.js';
 import type { CellType, Tenant } from '../cell/tenant.js';
-import { type Holder, makeReference } from '../client/reference.js';
+import type { Holder } from '../client/caller.js';
+import { makeReference } from '../client/reference.js';
 import type { Waiter } from '../commit/changes.js';
 import type { Call } from '../directory/call.js';
 import { byHash, hostsFor } from '../directory/placement.js';

@@ -19,7 +19,8 @@ import {
   type TriggerOptions,
 } from '#core';
 import type { Message } from '../cell/outbox.js';
-import { type Holder, invoke, makeReference, type Target } from '../client/reference.js';
+import type { Holder } from '../client/caller.js';
+import { invoke, makeReference, type Target } from '../client/reference.js';
 import { callLabel } from '../directory/call.js';
 import { hostsFor } from '../directory/placement.js';
 import { unknownTypeError } from '../directory/router.js';

@@ -10,8 +10,9 @@ import {
   OverloadedError,
   type ReferenceBinder,
 } from '#core';
+import type { Waiter } from '../commit/changes.js';
 import { Deadlines } from '../deadlines.js';
-import { Call, type CallOwner, OpenedStream } from '../directory/call.js';
+import { Call, type CallOwner, type Link, OpenedStream } from '../directory/call.js';
 import { hostsFor } from '../directory/placement.js';
 import { type CallEndings, Router } from '../directory/router.js';
 import type { Environment } from '../environment.js';
@@ -29,6 +30,14 @@ const FOREVER_MS = 4e15;
 /** What the runtime adds around a value of the largest size and depth. */
 export const WRAPPING_BYTES = 1024 * 1024;
 const WRAPPING_LEVELS = 16;
+
+/** The grain on whose behalf a reference calls. */
+export interface Holder extends ReferenceBinder {
+  /** Notes the call as its turn's, and returns the headers that flow to it. May throw. */
+  adoptCall(call: Call): Headers | undefined;
+  gate(waiter: Waiter): void;
+  deactivatedError(): Error;
+}
 
 export class Caller implements CallOwner, CallEndings, ReferenceBinder {
   readonly environment: Environment;
@@ -94,6 +103,17 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
     this.#deadlines.add(call, isEndless ? FOREVER_MS : timeoutMs, now);
   }
 
+  /** A grain's call leaves once its finished turns are durable. */
+  dispatch(call: Call, holder: Holder | undefined): void {
+    if (holder === undefined) this.router.dispatch(call);
+    else {
+      holder.gate({
+        onDurable: () => this.router.dispatch(call),
+        onLost: () => this.fail(call, holder.deactivatedError()),
+      });
+    }
+  }
+
   /** Calls an extension's resident, or a silo. */
   call(
     type: string,
@@ -145,16 +165,28 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
     });
   }
 
-  answer(call: Call, verdict: Verdict, payload: Captured): void {
+  answer(call: Call, link: Link, verdict: Verdict, payload: Captured): void {
     if (!this.#end(call)) return;
     try {
       if (verdict === Answer.error) call.reject(this.roomyCodec.restore(payload, call.binder));
-      else if (verdict === Answer.stream) call.resolve(new OpenedStream(call, payload as number));
+      else if (verdict === Answer.stream)
+        call.resolve(new OpenedStream(call, link, payload as number));
       else if (call.extras?.kind === 'deliver') call.resolve(payload);
       else call.resolve(this.roomyCodec.restore(payload, call.binder));
     } catch (error) {
       call.reject(error);
     }
+  }
+
+  reconsider(call: Call): void {
+    const traits = this.tracker.view.types.get(call.type)?.methods.get(call.method);
+    call.isRetryable ||= traits?.isReadOnly === true;
+    if (traits?.timeoutMs !== undefined && call.guess === 'traitsAndTimeout') {
+      call.clearDeadline();
+      call.timeoutMs = traits.timeoutMs;
+      this.#deadlines.add(call, traits.timeoutMs, this.environment.systemClock.monotonic());
+    }
+    call.guess = undefined;
   }
 
   fail(call: Call, error: unknown): void {

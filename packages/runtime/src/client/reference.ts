@@ -12,24 +12,14 @@ import {
   type Headers,
   invalidOption,
   REFERENCE,
-  type ReferenceBinder,
   toMilliseconds,
 } from '#core';
-import type { Waiter } from '../commit/changes.js';
 import { Call, grainLabel, type OpenedStream } from '../directory/call.js';
 import type { GrainCallOptions } from '../extension.js';
 import type { MethodTraits } from '../membership/view.js';
 import type { CallExtras } from '../transport/protocol.js';
-import type { Caller } from './caller.js';
+import type { Caller, Holder } from './caller.js';
 import { RemoteStream } from './stream.js';
-
-/** The grain on whose behalf a reference calls. */
-export interface Holder extends ReferenceBinder {
-  /** Notes the call as its turn's, and returns the headers that flow to it. May throw. */
-  adoptCall(call: Call): Headers | undefined;
-  gate(waiter: Waiter): void;
-  deactivatedError(): Error;
-}
 
 export interface Target extends GrainIdentity {
   readonly caller: Caller;
@@ -128,20 +118,14 @@ export function invoke(target: Target, method: string, args: unknown[]): unknown
     call.reject = reject;
     const { caller, holder, options } = target;
     caller.begin(call, options?.timeoutMs ?? traits?.timeoutMs ?? caller.settings.callTimeoutMs);
-    dispatch(caller, holder, call);
+    caller.dispatch(call, holder);
   });
-  if (traits !== undefined && !traits.isStream) return answer;
-  return asPossibleStream(target, answer, traits !== undefined || isGenerator(target, method));
-}
-
-export function dispatch(caller: Caller, holder: Holder | undefined, call: Call): void {
-  if (holder === undefined) caller.router.dispatch(call);
-  else {
-    holder.gate({
-      onDurable: () => caller.router.dispatch(call),
-      onLost: () => caller.fail(call, holder.deactivatedError()),
-    });
+  if (traits === undefined ? isGenerator(target, method) : traits.isStream) {
+    return new RemoteStream(answer as Promise<OpenedStream>);
   }
+  // Any method may return a stream: one that a decorator has wrapped does not show it.
+  (answer as Partial<AsyncIterable<unknown>>)[Symbol.asyncIterator] = iterateAnswer;
+  return answer;
 }
 
 export function isAsyncGenerator(method: unknown): boolean {
@@ -156,24 +140,8 @@ function isGenerator({ prototype }: Target, method: string): boolean {
   }
 }
 
-/** Before a silo has described the method, its answer must serve both `await` and `for await`. */
-function asPossibleStream(target: Target, answer: Promise<unknown>, isStream: boolean): unknown {
-  const open = (): RemoteStream =>
-    new RemoteStream(target.caller, answer as Promise<OpenedStream>, (call) => {
-      target.holder?.adoptCall(call);
-      dispatch(target.caller, target.holder, call);
-    });
-  if (isStream) return open();
-  let stream: RemoteStream | undefined;
-  const opened = (): RemoteStream => {
-    stream ??= open();
-    return stream;
-  };
-  return Object.assign(answer, {
-    [Symbol.asyncIterator]: opened,
-    next: () => opened().next(),
-    return: () => opened().return(),
-  });
+function iterateAnswer(this: Promise<OpenedStream>): RemoteStream {
+  return new RemoteStream(this);
 }
 
 function prepare(
@@ -185,7 +153,8 @@ function prepare(
   const { codec } = caller;
   const captured = codec.captureArguments(args);
   const call = new Call(caller, holder ?? caller, type, key, method, captured, codec.lastSizeBytes);
-  call.isRetryable = traits?.isReadOnly === true;
+  if (traits !== undefined) call.isRetryable = traits.isReadOnly === true;
+  else call.guess = options?.timeoutMs === undefined ? 'traitsAndTimeout' : 'traits';
   const flowing = holder?.adoptCall(call);
   const ambient = caller.ambientHeaders?.();
   if (options === undefined && flowing === undefined && ambient === undefined) return call;

@@ -3,22 +3,18 @@
 import { ValidationError } from '#core';
 import { Call, OpenedStream } from '../directory/call.js';
 import { ignore } from '../environment.js';
-import type { Caller } from './caller.js';
+import type { Caller, Holder } from './caller.js';
 
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
 
 export class RemoteStream implements AsyncIterableIterator<unknown> {
-  readonly #caller: Caller;
   readonly #opening: Promise<OpenedStream>;
-  readonly #dispatch: (call: Call) => void;
   #previous: Promise<unknown> = Promise.resolve();
   #isDone = false;
   #stopListening: () => void = ignore;
 
-  constructor(caller: Caller, opening: Promise<OpenedStream>, dispatch: (call: Call) => void) {
-    this.#caller = caller;
+  constructor(opening: Promise<OpenedStream>) {
     this.#opening = opening;
-    this.#dispatch = dispatch;
     // A failure to open is reported by next().
     opening.then((opened) => this.#listen(opened), ignore);
   }
@@ -81,14 +77,18 @@ export class RemoteStream implements AsyncIterableIterator<unknown> {
       );
     }
     const { binder, type, key, method, signal } = opened.opener;
+    const caller = opened.opener.owner as Caller;
+    const holder = binder === caller ? undefined : (binder as Holder);
     return new Promise((resolve, reject) => {
-      const call = new Call(this.#caller, binder, type, key, method, opened.number, 0);
+      const call = new Call(caller, binder, type, key, method, opened.number, 0);
       call.extras = { kind };
+      call.link = opened.link;
       call.resolve = resolve;
       call.reject = reject;
       if (kind === 'next') call.signal = signal;
-      this.#caller.begin(call, kind === 'next' ? Infinity : this.#caller.settings.callTimeoutMs);
-      this.#dispatch(call);
+      holder?.adoptCall(call);
+      caller.begin(call, kind === 'next' ? Infinity : caller.settings.callTimeoutMs);
+      caller.dispatch(call, holder);
     });
   }
 }

@@ -75,9 +75,11 @@ export class Call extends Expiring {
   hasReachedHost = false;
   /** It was once lost after it may have run. */
   hasBeenLost = false;
+  /** No silo had described its method when it was made. `timeoutMs` may be only the default. */
+  guess: 'traits' | 'traitsAndTimeout' | undefined = undefined;
   isDone = false;
   route: Route | undefined = undefined;
-  /** Where it is in flight. */
+  /** Where it is in flight. A stream's calls have it from the start, and go nowhere else. */
   link: Link | undefined = undefined;
   /** The link's own note on it. */
   ticket: unknown = undefined;
@@ -125,9 +127,11 @@ export function callLabel(type: string, key: string, method: string): string {
 /** What a call resolves to when its method began a stream. */
 export class OpenedStream {
   readonly opener: Call;
+  readonly link: Link;
   readonly number: number;
 
-  constructor(opener: Call, number: number) {
+  constructor(opener: Call, link: Link, number: number) {
+    this.link = link;
     this.opener = opener;
     this.number = number;
   }

@@ -16,7 +16,9 @@ const PROMPT_REFUSALS_MAX = 3;
 const RETRY_PERIOD_MS = 50;
 
 export interface CallEndings {
-  answer(call: Call, verdict: Verdict, payload: unknown): void;
+  answer(call: Call, link: Link, verdict: Verdict, payload: unknown): void;
+  /** Looks again at a call whose method was unknown when it was made. */
+  reconsider(call: Call): void;
   fail(call: Call, error: unknown): void;
 }
 
@@ -51,7 +53,9 @@ export class Router implements LinkEvents {
     call.id = ++this.#lastId;
     call.route = route;
     route.callCount += 1;
-    if (route.held !== undefined) route.held.push(call);
+    if (call.link?.isOpen) call.link.send(call);
+    else if (call.link !== undefined) this.onLost(call, false);
+    else if (route.held !== undefined) route.held.push(call);
     else if (route.link?.isOpen) this.#send(call, route.link);
     else {
       route.held = [call];
@@ -67,16 +71,17 @@ export class Router implements LinkEvents {
   remove(call: Call): void {
     const { route, link } = call;
     call.link = undefined;
-    link?.cancel(call);
     if (route === undefined) return;
+    link?.cancel(call);
     route.callCount -= 1;
     if (route.isTransient) this.#routes.forgetIfIdle(route);
   }
 
   onAnswer(call: Call, verdict: Verdict, payload: unknown): void {
+    const link = call.link as Link;
     call.link = undefined;
     (call.route as Route).refusalCount = 0;
-    this.#endings.answer(call, verdict, payload);
+    this.#endings.answer(call, link, verdict, payload);
   }
 
   onRefusal(call: Call, refusal: Refusal, hint: string | undefined): void {
@@ -108,6 +113,7 @@ export class Router implements LinkEvents {
   }
 
   #send(call: Call, link: Link): void {
+    if (call.guess !== undefined) this.#endings.reconsider(call);
     call.link = link;
     call.hasReachedHost = true;
     link.send(call);
