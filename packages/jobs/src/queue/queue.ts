@@ -4,7 +4,7 @@
 // runtime sends that call again through any failure, so a permit lapses with its holder's attempt.
 
 import { setMaxListeners } from 'node:events';
-import { packRecord, unpackRecord } from '#core';
+import { packRecord, QuarantinedError, unpackRecord } from '#core';
 import type { Cell, ExtensionHost, Request, Resident, SiloSummary } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import { JOB_PREFIX, RUN, sortable } from '../names.js';
@@ -202,7 +202,10 @@ export class Queue implements Resident {
     const options = { needs: JOB_PREFIX + member.state.job, timeoutMs: FOREVER, signal };
     const offer = (): void => {
       if (signal.aborted) return;
-      const offerAgain = (): unknown => this.host.systemClock.after(SILOS_CHECK_MS, offer);
+      const offerAgain = (error: unknown): void => {
+        if (error instanceof QuarantinedError) takeBack(true);
+        else this.host.systemClock.after(SILOS_CHECK_MS, offer);
+      };
       this.host.call(RUN, runId, 'permit', [ticket], options).then(takeBack, offerAgain);
     };
     this.cell.whenDurable(offer);

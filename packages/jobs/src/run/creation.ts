@@ -12,7 +12,9 @@ import type { Run } from './run.js';
 export const PARENT_CANCELED = 'Its parent was canceled, or ended without waiting for it.';
 
 export function start(run: Run, request: Request, spec: RunSpec, wait: Wait): void {
-  if (!run.exists) {
+  // One that was canceled before it began may never have had its input checked.
+  const isUnborn = run.record.status === 'canceled' && run.record.attempt === 0;
+  if (!run.exists || (isUnborn && spec.parent && isLaterRound(run, spec.parent))) {
     const definition = run.silo.definitions.get(spec.job);
     // Left unanswered, the call is sent again, to a silo that has the job.
     if (!definition) {
@@ -29,6 +31,7 @@ export function start(run: Run, request: Request, spec: RunSpec, wait: Wait): vo
       run.holdRequests(request, () => checkInput(run, spec, definition));
       return;
     }
+    if (isUnborn) reopen(run, true);
     create(run, spec, definition);
   } else if (run.record.job !== spec.job) {
     const error = new ConflictError(
@@ -76,6 +79,10 @@ export function isOwnParent(run: Run, [parentId, nonce]: Link): boolean {
   return parent?.[0] === parentId && parent[1] === nonce;
 }
 
+function isLaterRound(run: Run, link: Link): boolean {
+  return isOwnParent(run, link) && link[3] > (run.record.parent as Link)[3];
+}
+
 /** Leaves the spec ready for `start` to be given it again. */
 async function checkInput(run: Run, spec: RunSpec, definition: Definition): Promise<void> {
   const { codec, silo } = run;
@@ -97,9 +104,9 @@ async function checkInput(run: Run, spec: RunSpec, definition: Definition): Prom
  */
 function followRound(run: Run, link: Link): void {
   const { record } = run;
-  const { parent, status } = record;
-  if (!parent || link[3] <= parent[3] || !isOwnParent(run, link)) return;
-  parent[3] = link[3];
+  const { status } = record;
+  if (!isLaterRound(run, link)) return;
+  (record.parent as Link)[3] = link[3];
   run.touch();
   if (status === 'failed' || status === 'canceled') reopen(run, status === 'canceled');
   else if (status !== 'succeeded' && record.cancelReason !== undefined)
