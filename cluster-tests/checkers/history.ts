@@ -1,0 +1,72 @@
+// What the driver asked for, and what it was told.
+
+export type Expectation =
+  { status: 'succeeded'; result: unknown; mayBeInterrupted?: boolean } | { status: 'canceled' };
+
+export interface Operation {
+  /** From 1. It is also what the operation writes. */
+  id: number;
+  kind: string;
+  /** The grain that it is about, if any. */
+  key: string;
+  /** Places in one order of all beginnings and ends. `endedAt` is `Infinity` until it ends. */
+  beganAt: number;
+  endedAt: number;
+  outcome: 'pending' | 'ok' | 'failed';
+  value?: unknown;
+  error?: unknown;
+  /** It had an idempotency key, or only reads, so the runtime retries it through failures. */
+  isRetried?: boolean;
+  /** The call that the same caller made just before it, to the same grain, without waiting. */
+  follows?: Operation | undefined;
+  /** The run that it started, once that is surely accepted. */
+  run?: { id: string; expected: Expectation };
+}
+
+export class History {
+  readonly operations: Operation[] = [];
+  readonly registers = new Set<string>();
+  readonly witnesses = new Set<string>();
+  readonly accounts = new Set<string>();
+  readonly tickers = new Set<string>();
+  /** Wrong answers that the driver could tell by itself. */
+  readonly violations: string[] = [];
+  #moment = 0;
+
+  get failed(): Operation[] {
+    return this.operations.filter(({ outcome }) => outcome === 'failed');
+  }
+
+  /** Never rejects. */
+  async record(
+    kind: string,
+    key: string,
+    work: (operation: Operation) => Promise<unknown>,
+  ): Promise<void> {
+    const operation: Operation = {
+      id: this.operations.length + 1,
+      kind,
+      key,
+      beganAt: ++this.#moment,
+      endedAt: Infinity,
+      outcome: 'pending',
+    };
+    this.operations.push(operation);
+    try {
+      operation.value = await work(operation);
+      operation.outcome = 'ok';
+    } catch (error) {
+      operation.error = error;
+      operation.outcome = 'failed';
+    }
+    operation.endedAt = ++this.#moment;
+  }
+}
+
+export function labelOf({ id, kind, key }: Operation): string {
+  return `${kind} #${id}${key === '' ? '' : ` on ${key}`}`;
+}
+
+export function codeOf(error: unknown): string | undefined {
+  return (error as { code?: string } | undefined)?.code;
+}
