@@ -102,6 +102,9 @@ importers:
       preact:
         specifier: ^11.3.0
         version: 11.3.0
+      pure-rand:
+        specifier: 8.4.2
+        version: 8.4.2
       testcontainers:
         specifier: ^11.14.0
         version: 11.14.0(bare-buffer@3.7.4)
