@@ -261,6 +261,10 @@ export class Activation extends Runner implements Tenant, Holder {
     this.parts?.deactivation?.onQuiet();
   }
 
+  protected hasBackground(): boolean {
+    return Boolean(this.parts?.background?.startedCount);
+  }
+
   protected mayHaveOverlapped(): boolean {
     const overlaps = (method: Method): boolean => method.mode === Mode.interleave;
     const hasOwnWork = this.parts?.background !== undefined || this.parts?.timers !== undefined;

@@ -70,15 +70,8 @@ export class CallTurn extends Turn implements Handler {
     else this.aborter.abort(new CanceledError(`The caller of ${this.label} has stopped waiting.`));
   }
 
-  /** Takes it out of the mailbox, never to run. */
-  withdraw(): void {
-    const { activation } = this;
-    activation.mailbox?.cancel(this);
-    activation.scheduler.schedule(activation);
-  }
-
   onProbe(trail: Trail): void {
-    followProbe(this, trail);
+    followProbe(this, this.incoming, trail);
   }
 
   protected arguments(): unknown[] {

@@ -3,8 +3,8 @@
 // fails. Calls carry nothing for this, and cycles between separate call chains are found too.
 
 import { DeadlockError } from '#core';
+import type { Incoming } from '../cell/incoming.js';
 import type { Trail } from '../transport/protocol.js';
-import type { CallTurn } from './call-turn.js';
 import type { Scheduler } from './scheduler.js';
 import { Mode, type Turn } from './turn.js';
 
@@ -12,37 +12,51 @@ export const PROBE_PERIOD_MS = 250;
 /** A turn may have made a call that it does not wait for, so it is given a moment to end. */
 const ROUNDS_BEFORE_PROBING = 2;
 const TRAIL_LENGTH_MAX = 256;
+const QUEUED_ADVICE = 'Use ctx.tell() or ctx.send() for one of them, or make one @interleave.';
+const HELD_BACK_ADVICE =
+  'The last has run, but its changes can only be committed with those of the first, which is a ' +
+  'tick, a message or a keyed call. Use ctx.send() for the last, or ctx.save() before calling out.';
 
 export function sendProbes(scheduler: Scheduler): void {
   for (const turn of scheduler.calling) {
-    if (turn.mode === Mode.interleave || !turn.activation.mailbox?.waitingCount) continue;
+    const { mailbox, journal } = turn.activation;
+    const blocksQueue = turn.mode !== Mode.interleave && Boolean(mailbox?.waitingCount);
+    if (!blocksQueue && !(turn.isGuarded && journal.heldBack)) continue;
     const notes = turn.note();
     notes.probeRounds = (notes.probeRounds ?? 0) + 1;
     if (notes.probeRounds > ROUNDS_BEFORE_PROBING) forward(turn, []);
   }
 }
 
-export function followProbe(call: CallTurn, trail: Trail): void {
-  const { mailbox, cell } = call.activation;
+export function followProbe(call: Turn, incoming: Incoming, trail: Trail): void {
   const originId = trail[0]?.[0];
   if (call.isRunning) forward(call, trail);
-  if (!call.isQueued || mailbox === undefined || originId === undefined) return;
-  const first = mailbox.peek();
-  const blocked = mailbox.mayOverlapRunning(call) && call.mode !== Mode.interleave ? first : call;
-  if (blocked === undefined || mailbox.mayOverlapRunning(blocked)) return;
-  const blockers = [...(mailbox.suspended ?? [])].filter(({ mode }) => mode !== Mode.interleave);
+  if (call.isRunning || originId === undefined) return;
+  const blockers = blockersOf(call);
   if (blockers.some((blocker) => idOf(blocker) === originId)) {
     const cycle = [...trail.map(([, label]) => label), call.label].join(' -> ');
-    const advice = 'Use ctx.tell() or ctx.send() for one of them, or make one @interleave.';
-    call.withdraw();
-    cell.host.fail(
-      call.incoming,
+    const advice = call.isQueued ? QUEUED_ADVICE : HELD_BACK_ADVICE;
+    if (call.isQueued) call.withdraw();
+    call.activation.cell.host.fail(
+      incoming,
       new DeadlockError(`These calls wait in a cycle: ${cycle}. ${advice}`),
     );
     return;
   }
   // Of the turns in a cycle that block a call, only the greatest gets its probe all the way round.
   for (const blocker of blockers) if (idOf(blocker) < originId) forward(blocker, trail);
+}
+
+/** The running turns that keep a call from starting, or from being answered. */
+function blockersOf(call: Turn): Turn[] {
+  const { mailbox, journal } = call.activation;
+  if (mailbox === undefined) return [];
+  const running = [...(mailbox.suspended ?? [])];
+  if (journal.heldBack?.includes(call)) return running.filter(({ isGuarded }) => isGuarded);
+  const isBehindFirst = mailbox.mayOverlapRunning(call) && call.mode !== Mode.interleave;
+  const blocked = isBehindFirst ? mailbox.peek() : call;
+  if (!call.isQueued || blocked === undefined || mailbox.mayOverlapRunning(blocked)) return [];
+  return running.filter(({ mode }) => mode !== Mode.interleave);
 }
 
 function forward(turn: Turn, trail: Trail): void {

@@ -41,7 +41,7 @@ export class Journal extends Fields {
   /** Something to compare, to learn whether anything has changed. */
   mark(): unknown[] {
     try {
-      return [...this.read(), this.staged, this.staged?.revision];
+      return [...this.read(), this.staged, this.staged?.revision, this.snapshot];
     } catch {
       return [{}];
     }
@@ -53,23 +53,20 @@ export class Journal extends Fields {
 
   /** `isBrief` says that the turn never awaited, so nothing ran beside it. */
   endTurn(turn: Turn, failure: Failure | undefined, isBrief: boolean): void {
-    const before = turn.notes?.stateBefore;
-    if (turn.isReadOnly || (before !== undefined && this.isAt(before))) {
+    const mustUndo = failure !== undefined && turn.isUndoable;
+    if (turn.isReadOnly || this.#mayLeaveUnsaved(turn, mustUndo)) {
       // It changed nothing, but may have seen what a finished turn has yet to save.
       const hasSeenUnsaved = this.heldBack?.some((each) => typeof each !== 'function');
       if (hasSeenUnsaved) this.#holdBack(turn, failure);
-      else this.#complete(turn, failure, failure !== undefined && turn.isUndoable, isBrief);
+      else this.#complete(turn, failure, mustUndo, isBrief);
       if (!turn.isReadOnly) this.#releaseHeldBack();
-    } else if (failure !== undefined && turn.isUndoable) {
-      const isUndone = this.#undo(turn);
+    } else if (mustUndo) {
+      const isUndone = this.#undo(turn, isBrief);
       this.#complete(turn, failure, true, false);
       if (isUndone) this.#releaseHeldBack();
       else this.#activation.abandon();
-    } else if (
-      this.#guardCount === 0 ||
-      (isBrief && before !== undefined && this.#isClean(before))
-    ) {
-      const refusal = this.#takeOrUndo(turn);
+    } else if (this.#guardCount === 0 || this.#ownsAllChanges(turn, isBrief)) {
+      const refusal = this.#takeOrUndo(turn, isBrief);
       this.#complete(turn, refusal ?? failure, refusal !== undefined, isBrief);
       this.#finishHeldBack(refusal);
     } else this.#holdBack(turn, failure);
@@ -107,8 +104,27 @@ export class Journal extends Fields {
     return this.#activation.mailbox?.guardCount ?? 0;
   }
 
+  /** No running turn needs its changes kept together. */
+  get #isClear(): boolean {
+    return this.#guardCount + (this.#activation.mailbox?.exclusiveCount ?? 0) === 0;
+  }
+
   #isClean(mark: unknown[]): boolean {
-    return areSame(mark, [...this.snapshot, undefined, undefined]);
+    return areSame(mark, [...this.snapshot, undefined, undefined, this.snapshot]);
+  }
+
+  /** Whether the turn changed nothing, and a snapshot now could take half of other work. */
+  #mayLeaveUnsaved(turn: Turn, mustUndo: boolean): boolean {
+    const before = turn.notes?.stateBefore;
+    return before !== undefined && (mustUndo || !this.#isClear) && this.isAt(before);
+  }
+
+  /** Whether all that is unsaved, if anything, was changed by the turn before its first await. */
+  #ownsAllChanges({ notes }: Turn, isBrief: boolean): boolean {
+    const now = this.mark();
+    if (this.#isClean(now)) return true;
+    if (notes?.stateBefore === undefined || !this.#isClean(notes.stateBefore)) return false;
+    return isBrief || areSame(now, notes.stateAtAwait ?? []);
   }
 
   #holdBack(turn: Turn, failure: Failure | undefined): void {
@@ -118,8 +134,8 @@ export class Journal extends Fields {
   }
 
   #releaseHeldBack(): void {
-    const isClear = this.#guardCount + (this.#activation.mailbox?.exclusiveCount ?? 0) === 0;
-    if (this.heldBack !== undefined && isClear) this.#finishHeldBack(this.#takeOrUndo(undefined));
+    if (this.heldBack !== undefined && this.#isClear)
+      this.#finishHeldBack(this.#takeOrUndo(undefined));
   }
 
   #finishHeldBack(refusal: Failure | undefined): void {
@@ -141,14 +157,14 @@ export class Journal extends Fields {
   }
 
   /** Returns why the changes could not be taken, if so. They are then put back. */
-  #takeOrUndo(turn: Turn | undefined): Failure | undefined {
+  #takeOrUndo(turn: Turn | undefined, isBrief = false): Failure | undefined {
     const { staged } = this;
     const activation = this.#activation;
     try {
       if (staged !== undefined) activation.parts?.reminders?.checkSize(staged.reminders);
       if (this.take(staged?.isCleared === true)) activation.cell.changed();
     } catch (error) {
-      return { error, spoils: !this.#undo(turn) };
+      return { error, spoils: !this.#undo(turn, isBrief) };
     }
     if (staged === undefined) return undefined;
     this.staged = undefined;
@@ -158,13 +174,14 @@ export class Journal extends Fields {
   }
 
   /** Returns false, and does nothing, if that could erase the changes of other work too. */
-  #undo(turn: Turn | undefined): boolean {
+  #undo(turn: Turn | undefined, isBrief: boolean): boolean {
     if (this.#isClean(this.mark())) return true;
     const { mailbox, parts } = this.#activation;
     const isOwnCounted = turn?.isRunning && !turn.isReadOnly;
     const othersCount =
       (mailbox?.writerCount ?? 0) + (parts?.background?.startedCount ?? 0) - (isOwnCounted ? 1 : 0);
-    if (othersCount > 0 || this.heldBack !== undefined) return false;
+    const isShared = othersCount > 0 || this.heldBack !== undefined;
+    if (isShared && !(turn && this.#ownsAllChanges(turn, isBrief))) return false;
     this.staged = undefined;
     this.revert();
     return true;

@@ -115,7 +115,8 @@ export abstract class Runner implements Runnable {
     const { scheduler, cell } = this;
     const isCompared = turn.isReadOnly
       ? cell.host.environment.checksReadOnly && mailbox.writerCount === 0
-      : mailbox.writerCount > 0 && (mailbox.guardCount > 0 || mailbox.exclusiveCount > 0);
+      : mailbox.guardCount + mailbox.exclusiveCount > 0 ||
+        (turn.isUndoable && (mailbox.writerCount > 0 || this.hasBackground()));
     if (isCompared) turn.note().stateBefore = this.journal.mark();
     const isPlain = turn.mode === Mode.exclusive && !turn.isGuarded && turn.headers === undefined;
     const isTracked = !isPlain || scheduler.isTracking || this.type.tracksTurns;
@@ -141,6 +142,7 @@ export abstract class Runner implements Runnable {
     const { scheduler } = this;
     mailbox.suspended ??= new Set();
     mailbox.suspended.add(turn);
+    if (turn.notes?.stateBefore && !turn.isReadOnly) turn.notes.stateAtAwait = this.journal.mark();
     if (isTracked) scheduler.trackedCount += 1;
     else mailbox.untracked = turn;
     if (!turn.notes?.isEndless) {
@@ -185,4 +187,5 @@ export abstract class Runner implements Runnable {
   }
 
   protected abstract mayHaveOverlapped(): boolean;
+  protected abstract hasBackground(): boolean;
 }

@@ -6,6 +6,7 @@ import { endsWithin } from '../environment.js';
 import { Answer } from '../transport/protocol.js';
 import type { Activation } from './activation.js';
 import type { CallTurn } from './call-turn.js';
+import { followProbe } from './deadlock.js';
 import { type Failure, Mode, TaskTurn, type Turn } from './turn.js';
 
 /** How long a generator that is inside an await has to heed its signal. */
@@ -99,7 +100,10 @@ export class Streams {
     });
     if (turn.mode === Mode.interleave) turn.note().isEndless = true;
     stream.pulling = turn;
-    incoming.handler = { onCancel: stream.onCallerGone };
+    incoming.handler = {
+      onCancel: stream.onCallerGone,
+      onProbe: (trail) => followProbe(turn, incoming, trail),
+    };
     this.#activation.enqueue(turn);
   }
 

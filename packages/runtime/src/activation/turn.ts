@@ -92,6 +92,13 @@ export abstract class Turn extends Expiring {
     return this.notes;
   }
 
+  /** Takes it out of the mailbox, never to run. */
+  withdraw(): void {
+    const { activation } = this;
+    activation.mailbox?.cancel(this);
+    activation.scheduler.schedule(activation);
+  }
+
   expire(): void {
     this.activation.onTurnTimeout(this);
   }
@@ -114,6 +121,7 @@ export interface TurnNotes {
   successorId?: string;
   /** The state when it started, if it is to be compared at its end. */
   stateBefore?: unknown[];
+  stateAtAwait?: unknown[];
   /** How it ended, while its completion is held back. */
   failure?: Failure | undefined;
   /** Told at its end whether its changes stand. */
