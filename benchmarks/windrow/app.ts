@@ -1,0 +1,115 @@
+// The grains and jobs that are measured. They use only the public API.
+
+import { durable, Grain, grain, type Job, job, persistent, readOnly, type Tick } from 'windrow';
+import { epochMs, range, sum, Tally } from '../harness/load.js';
+
+export const tally = new Tally();
+
+@grain('Echo')
+export class Echo extends Grain {
+  echo(value: { i: number; text: string }): { i: number; text: string } {
+    return value;
+  }
+
+  async relay(key: string, i: number): Promise<number> {
+    return (await this.ctx.grain(Echo, key).echo({ i, text: 'hello' })).i;
+  }
+
+  async *count(length: number): AsyncGenerator<number> {
+    for (let i = 0; i < length; i++) yield i;
+  }
+}
+
+@grain('Counter')
+export class Counter extends Grain {
+  @persistent count = 0;
+
+  increment(): number {
+    return ++this.count;
+  }
+
+  @readOnly read(): number {
+    return this.count;
+  }
+
+  post(key: string, i: number): void {
+    this.ctx.send(Counter, key).receive(i);
+  }
+
+  receive(i: number): void {
+    this.count += 1;
+    tally.note(i);
+  }
+}
+
+@grain('Document')
+export class Document extends Grain {
+  @persistent text = '';
+
+  write(text: string): number {
+    this.text = text;
+    return text.length;
+  }
+}
+
+@grain('Alarm')
+export class Alarm extends Grain {
+  arm(at: number): void {
+    this.ctx.reminders.set('ring', { at: new Date(at) });
+    this.ctx.deactivate();
+  }
+
+  override onReminder(_name: string, { dueAt }: Tick): void {
+    tally.note(Number(this.ctx.key), epochMs() - dueAt.getTime());
+  }
+}
+
+function noted(_ctx: unknown, i: number): number {
+  tally.note(i);
+  return i + 1;
+}
+
+export const leaf = job('Leaf', async (_ctx, i: number) => i + 1);
+export const noop = job('Noop', noted);
+export const queued = job('Queued', noted, { queue: 'limited', concurrency: 64 });
+
+export const steps = durable('Steps', async (ctx, input: { from: number; count: number }) => {
+  let value = input.from;
+  for (let i = 0; i < input.count; i++) value = await ctx.record(`step${i}`, () => value + 1);
+  return value;
+});
+
+export const threeChildren = durable('ThreeChildren', async (ctx, i: number) =>
+  ctx.run(leaf, await ctx.run(leaf, await ctx.run(leaf, i))),
+);
+
+export const fib: Job<number, number> = durable(
+  'Fibonacci',
+  async (ctx, n: number): Promise<number> =>
+    n < 2 ? n : (await ctx.run(fib, n - 1)) + (await ctx.run(fib, n - 2)),
+);
+
+export const fanOut = durable('FanOut', async (ctx, count: number) =>
+  sum(await ctx.runBatch(leaf, range(count))),
+);
+
+/** Takes `count` steps, and adds the payload of an event to their number. */
+export const waiter = durable('Waiter', async (ctx, count: number) => {
+  let value = 0;
+  for (let i = 0; i < count; i++) value = await ctx.record('step', () => value + 1);
+  return value + (await ctx.waitFor<number>('go'));
+});
+
+/** Is in the middle of a step until `releaseAt`, with no timer in the store to wake it. */
+export const busy = durable('Busy', async (ctx, input: { i: number; releaseAt: number }) =>
+  ctx.record('work', async () => {
+    tally.note(input.i);
+    await new Promise((resolve) => setTimeout(resolve, input.releaseAt - Date.now()));
+    return input.i + 1;
+  }),
+);
+
+export const app = {
+  grains: [Echo, Counter, Document, Alarm],
+  jobs: [leaf, noop, queued, steps, threeChildren, fib, fanOut, waiter, busy],
+};
