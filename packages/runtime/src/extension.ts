@@ -182,6 +182,9 @@ export interface ExtensionClient extends ReferenceBinder {
   readonly codec: Codec;
   readonly limits: Readonly<Limits>;
 
+  /** Headers that work started here gets from its surroundings, such as a trace. */
+  ambientHeaders(): Headers | undefined;
+
   /** Calls an extension's resident. Arguments are copied now. */
   call(
     type: string,

@@ -75,6 +75,8 @@ export interface SiloSettings extends ClientSettings {
   deactivationTimeoutMs: number;
   reminderPeriodMinMs: number;
   interceptors: readonly Interceptor[];
+  /** Wraps what starts turns, so that they don't inherit a bystander's trace. */
+  detach?: (work: () => void) => () => void;
 }
 
 const DEFAULT_LIMITS: Readonly<Limits> = {

@@ -19,6 +19,7 @@ import {
 } from '#runtime';
 import type { Client, Silo, StopOptions } from './handles.js';
 import type { HostingOptions } from './options.js';
+import { loadTracing, type Tracing } from './telemetry/detect.js';
 
 export { HOSTING_OPTION_NAMES, type HostingOptions } from './options.js';
 
@@ -43,12 +44,15 @@ export function planSilo(options: HostingOptions, alwaysReplay = false): SiloPla
 }
 
 export async function assembleSilo(
-  plan: SiloPlan,
+  given: SiloPlan,
   environment: Environment,
 ): Promise<{ silo: Silo; runtime: SiloRuntime }> {
+  const tracing = await loadTracing();
+  const plan = tracing ? withSpans(given, tracing) : given;
   const runtime = new SiloRuntime(environment, plan.settings, plan.grains, (host) =>
     createJobsExtension(host, plan.jobs),
   );
+  runtime.caller.ambientHeaders = tracing?.ambientHeaders;
   await runtime.start();
   const stop = async (options: StopOptions = {}): Promise<void> => {
     checkOptionNames(options, ['timeout'], 'stop()');
@@ -73,6 +77,7 @@ export async function assembleClient(
   environment: Environment,
 ): Promise<Client> {
   const caller = new Caller(environment, settings);
+  caller.ambientHeaders = (await loadTracing())?.ambientHeaders;
   const refresh = (): Promise<void> => caller.tracker.refresh();
   const watch = repeat(environment.systemClock, VIEW_PERIOD_MS, () => refresh().catch(ignore));
   let closing: Promise<void> | undefined;
@@ -87,6 +92,16 @@ export async function assembleClient(
     throw error;
   });
   return clientOf(caller, close);
+}
+
+/** Outermost, so that the user's interceptors run inside the span. */
+function withSpans({ settings, grains, jobs }: SiloPlan, tracing: Tracing): SiloPlan {
+  const { traceCall, traceAttempt, detach } = tracing;
+  return {
+    grains,
+    settings: { ...settings, detach, interceptors: [traceCall, ...settings.interceptors] },
+    jobs: { ...jobs, jobInterceptors: [traceAttempt, ...(jobs.jobInterceptors ?? [])] },
+  };
 }
 
 function clientOf(caller: Caller, close: () => Promise<void>): Client {

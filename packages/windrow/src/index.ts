@@ -76,3 +76,4 @@ export type { RedisTarget } from '#store-redis';
 export type { Client, Silo, StopOptions } from './handles.js';
 export type { ClientOptions, SiloOptions } from './options.js';
 export { connect, startSilo } from './start.js';
+export { createMetrics, type Metrics, type MetricsOptions } from './telemetry/metrics.js';

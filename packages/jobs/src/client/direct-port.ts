@@ -42,6 +42,8 @@ export class DirectPort implements RunPort {
 
   start({ job, input, options }: RunRequest, waits: boolean): Promise<unknown> {
     const spec: RunSpec = options ? { job, input, ...options } : { job, input };
+    const ambient = this.client.ambientHeaders();
+    if (ambient) spec.headers = { ...ambient, ...spec.headers };
     const runId = spec.id ?? this.gateway.ids.next();
     const fresh = spec.id === undefined;
     if (!waits) return this.gateway.start(runId, spec, 'no', { fresh });

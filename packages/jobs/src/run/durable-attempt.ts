@@ -163,7 +163,12 @@ export class DurableAttempt implements Attempt, ExecutionHost {
     let verdict: Verdict | undefined;
     let output: Promise<unknown> | undefined;
     try {
-      const call = { job, ctx, input: this.decode(run.record.input) };
+      const keepHeaders = (): void => {
+        if (this.scope.isClosed) return;
+        run.record.headers = this.scope.headers;
+        run.touch();
+      };
+      const call = { job, ctx, input: this.decode(run.record.input), keepHeaders };
       const next = (): Promise<unknown> =>
         (output ??= new Promise((resolve, reject) => {
           const bytes = run.codec.encode(call.input, 'input');

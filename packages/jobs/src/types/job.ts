@@ -92,6 +92,8 @@ export interface JobCall {
   /** The handler gets what this holds when `next` is called. */
   input: unknown;
   readonly ctx: JobContext;
+  /** On a durable run: stores `ctx.headers`, so that replays and later attempts start with them. */
+  keepHeaders?(): void;
 }
 
 /**

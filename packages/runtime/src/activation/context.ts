@@ -99,7 +99,7 @@ export class Context implements GrainContext {
 
   trigger(job: unknown, ...[input, options]: [unknown?, TriggerOptions?]): string {
     const { services, cell } = this.#activation;
-    const inherited = this.#activation.currentTurn()?.headers;
+    const inherited = this.#outgoingHeaders();
     const merged = inherited
       ? { ...options, headers: { ...inherited, ...options?.headers } }
       : options;
@@ -191,12 +191,16 @@ export class Context implements GrainContext {
     });
   }
 
+  #outgoingHeaders(): Headers | undefined {
+    const flowing = this.#activation.currentTurn()?.headers;
+    const ambient = this.#activation.cell.host.caller.ambientHeaders?.();
+    return ambient ? { ...flowing, ...ambient } : flowing;
+  }
+
   #post(action: string, message: Omit<Message, 'headers'>): void {
     const { cell, journal } = this.#activation;
     const { type, key, method, args, placing } = message;
-    const flowing = this.#activation.currentTurn()?.headers;
-    const ambient = cell.host.caller.ambientHeaders?.();
-    const headers = ambient ? { ...flowing, ...ambient } : flowing;
+    const headers = this.#outgoingHeaders();
     cell.openOutbox().checkRoom(journal.staged?.messages.length ?? 0);
     this.#stage(action).messages.push({ type, key, method, args, placing, headers });
   }

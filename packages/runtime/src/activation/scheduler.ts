@@ -31,7 +31,8 @@ export class Scheduler {
   #sliceEndsAt: number | undefined;
   #wasUsed = false;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, detach?: (work: () => void) => () => void) {
+    if (detach) this.#drain = detach(this.#drain);
     this.#clock = clock;
     this.turnDeadlines = new Deadlines(clock);
   }
@@ -77,7 +78,7 @@ export class Scheduler {
     this.#storage.disable();
   }
 
-  readonly #drain = (): void => {
+  #drain = (): void => {
     const ready = this.#ready;
     let at = 0;
     for (; at < ready.length; at++) {

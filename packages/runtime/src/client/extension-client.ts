@@ -48,6 +48,10 @@ export class ClientServices implements ExtensionClient {
     this.limits = caller.settings.limits;
   }
 
+  ambientHeaders(): ReturnType<ExtensionClient['ambientHeaders']> {
+    return this.caller.ambientHeaders?.();
+  }
+
   bindReference(type: string, key: string): object {
     return this.caller.bindReference(type, key);
   }

@@ -67,7 +67,7 @@ export class SiloRuntime {
       checkHeap: () => this.#housekeeping.checkHeap(),
     });
     this.#housekeeping = new Housekeeping(this.core, this.#membership);
-    this.#scheduler = new Scheduler(environment.systemClock);
+    this.#scheduler = new Scheduler(environment.systemClock, settings.detach);
     this.poller = new Poller(this.core);
     this.extension = createExtension(new SiloExtensionHost(this.core, this.#housekeeping));
     this.services = new SiloServices(this.core, this.#housekeeping, this.extension);
