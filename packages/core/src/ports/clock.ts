@@ -22,6 +22,11 @@ export interface Random {
   token(length: number): string;
 }
 
+/** Resolves after pending I/O has had its turn. */
+export function pause(clock: Clock): Promise<void> {
+  return new Promise((resolve) => clock.defer(resolve));
+}
+
 export function sleep(clock: Clock, delayMs: number): Promise<void> {
   return new Promise((resolve) => clock.after(delayMs, resolve));
 }

@@ -12,6 +12,7 @@ import {
   invalidOption,
   NotFoundError,
   type OneWayRef,
+  pause,
   ReadOnlyError,
   type Reminders,
   type Services,
@@ -122,7 +123,7 @@ export class Context implements GrainContext {
       });
     });
     // A loop of saves that change nothing would otherwise never let a call in.
-    await new Promise<void>((resolve) => activation.cell.host.systemClock.defer(resolve));
+    await pause(activation.cell.host.systemClock);
   }
 
   clearState(): void {

@@ -11,6 +11,7 @@ import {
   type IndexHit,
   type IndexQuery,
   messageOf,
+  pause,
   type Random,
   type Row,
   type RowQuery,
@@ -116,7 +117,10 @@ export class ClientServices implements ExtensionClient {
     const deadline = systemClock.monotonic() + caller.settings.callTimeoutMs;
     for (let failures = 1; !caller.isClosed; failures++) {
       try {
-        return await attempt(caller.environment.store);
+        const result = await attempt(caller.environment.store);
+        // The embedded store answers at once, so a loop of reads would starve everything else.
+        await pause(systemClock);
+        return result;
       } catch (cause) {
         if (caller.isClosed) break;
         if (systemClock.monotonic() >= deadline) {

@@ -1,7 +1,14 @@
 // Takes each call to its grain's owner. To keep the order of calls, a route changes its link only
 // when every call sent on it has been accepted or refused; meanwhile new calls are held.
 
-import { NotFoundError, OutcomeUnknownError, StreamClosedError, suggest, type Timer } from '#core';
+import {
+  NotFoundError,
+  OutcomeUnknownError,
+  pause,
+  StreamClosedError,
+  suggest,
+  type Timer,
+} from '#core';
 import { type Environment, ignore } from '../environment.js';
 import { GRAIN_CAPABILITY, type View } from '../membership/view.js';
 import type { ViewTracker } from '../membership/view-tracker.js';
@@ -182,9 +189,13 @@ export class Router implements LinkEvents {
   #lookAgain(route: Route): void {
     this.#park(route);
     const known = route.held?.slice() ?? [];
-    this.#tracker.refresh().then(() => {
+    this.#tracker.refresh().then(async () => {
       const error = this.#neverServed(route);
-      if (error !== undefined) for (const call of known) this.#endings.fail(call, error);
+      if (error !== undefined) {
+        // The embedded store answers at once, and a caller may try again in a loop.
+        await pause(this.#environment.systemClock);
+        for (const call of known) this.#endings.fail(call, error);
+      }
       if (this.#advance(route)) this.#parked.delete(route);
     }, ignore);
   }

@@ -210,11 +210,18 @@ export class LocalOrigin implements Origin, Link {
 
   answer(incoming: Incoming): void {
     this.#silo.onAnswered(incoming);
-    this.#caller.router.onAnswer(incoming.ticket as Call, incoming.verdict, incoming.payload);
+    // A refusal takes no turn, so a caller that keeps trying would never let the event loop go.
+    if (incoming.verdict === Answer.error && incoming.handler === undefined) {
+      this.#silo.systemClock.defer(() => this.#hand(incoming));
+    } else this.#hand(incoming);
   }
 
   refuse(incoming: Incoming, refusal: Refusal, hint: string | undefined): void {
     this.#caller.router.onRefusal(incoming.ticket as Call, refusal, hint);
+  }
+
+  #hand({ ticket, verdict, payload }: Incoming): void {
+    this.#caller.router.onAnswer(ticket as Call, verdict, payload);
   }
 
   #copy(args: unknown): unknown {

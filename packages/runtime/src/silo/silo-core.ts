@@ -24,6 +24,7 @@ import type { RemoteOrigin } from './origins.js';
 /** Of the arguments of peers' unanswered calls, each counted with what it costs to hold one. */
 const HELD_BYTES_MAX = 512 * 1024 * 1024;
 const HANDOVER_TIMEOUT_MS = 5_000;
+const ROUNDS_PER_YIELD = 64;
 const OPENINGS_PER_HEAP_CHECK = 64;
 
 export interface CoreHooks {
@@ -55,6 +56,7 @@ export class SiloCore implements CellHost {
   /** Grains on their way to another silo, which must not be claimed back meanwhile. */
   readonly #handovers = new Map<string, string>();
   #soon: (Incoming | (() => void))[] = [];
+  #queuedRounds = 0;
   #lastToken = 0;
 
   constructor(caller: Caller, settings: SiloSettings, membership: Membership, hooks: CoreHooks) {
@@ -104,11 +106,11 @@ export class SiloCore implements CellHost {
   }
 
   deliverSoon(incoming: Incoming): void {
-    if (this.#soon.push(incoming) === 1) void Promise.resolve().then(this.#deliverQueued);
+    if (this.#soon.push(incoming) === 1) this.#scheduleQueued();
   }
 
   afterDeliveries(callback: () => void): void {
-    if (this.#soon.push(callback) === 1) void Promise.resolve().then(this.#deliverQueued);
+    if (this.#soon.push(callback) === 1) this.#scheduleQueued();
   }
 
   fail(incoming: Incoming, error: unknown): void {
@@ -133,6 +135,12 @@ export class SiloCore implements CellHost {
       const { name } = cell.type;
       this.caller.wake(name, cell.key, HANDOVER_TIMEOUT_MS, successorId).then(forget, forget);
     });
+  }
+
+  /** Now and then I/O goes first, or a loop of local calls would starve it. */
+  #scheduleQueued(): void {
+    if (++this.#queuedRounds % ROUNDS_PER_YIELD === 0) this.systemClock.defer(this.#deliverQueued);
+    else void Promise.resolve().then(this.#deliverQueued);
   }
 
   readonly #deliverQueued = (): void => {

@@ -1,6 +1,6 @@
 // Puts a silo together, starts it, and stops it.
 
-import { type Listener, messageOf, type Socket, StoreUnavailableError, sleep } from '#core';
+import { type Listener, messageOf, pause, type Socket, StoreUnavailableError, sleep } from '#core';
 import { grainCellType } from '../activation/activation.js';
 import type { GrainType } from '../activation/grain-type.js';
 import { Scheduler } from '../activation/scheduler.js';
@@ -163,16 +163,13 @@ export class SiloRuntime {
       if (round === DRAIN_ROUNDS_MAX) core.opensFor = 'none';
       const stops: Promise<void>[] = [];
       for (const cell of core.cells()) {
-        if (stops.push(cell.stopped('shutdown')) % STOPS_PER_PASS === 0) await this.#pause();
+        if (stops.push(cell.stopped('shutdown')) % STOPS_PER_PASS === 0)
+          await pause(core.systemClock);
       }
       await Promise.all(stops);
       // Calls that were turned away may now open cells here, if this is their last host.
-      await this.#pause();
+      await pause(core.systemClock);
     }
-  }
-
-  #pause(): Promise<void> {
-    return new Promise((resolve) => this.core.systemClock.defer(resolve));
   }
 
   /** Calls that this silo has sent to its peers get a moment to be answered. */
