@@ -3,12 +3,13 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Argument, Command, InvalidArgumentError } from 'commander';
+import { chart } from './chart.js';
 import { BENCHMARKS } from './harness/trial.js';
 import { installPeers } from './install-peers.js';
 import { measureRow } from './measure.js';
 import { plan } from './plan.js';
-import { type Result, SECTIONS, type Section } from './rows.js';
-import { cells, table } from './tables.js';
+import { type Result, type Row, SECTIONS, type Section } from './rows.js';
+import { cells, method, table } from './tables.js';
 
 interface Flags {
   only?: string[];
@@ -66,9 +67,22 @@ async function measure(sections: readonly Section[], flags: Flags): Promise<void
       save(path, result);
     }
     const caution = flags.quick ? ', at reduced sizes' : '';
-    console.log(`\n${section}, on Node ${results[0]?.node}${caution}\n${table(results, 'name')}\n`);
+    console.log(`\n${section}${caution}. ${method(results)}\n${table(results, 'name')}\n`);
   }
   console.log(`Results${flags.profile ? ' and profiles' : ''} are in ${RESULTS}`);
+}
+
+function report(rows: Row[]): void {
+  const last = read(LAST);
+  const results = rows.flatMap((row) => last.filter(({ name }) => name === row.name));
+  if (results.length === 0) throw new Error('There are no results yet. Run the benchmark first.');
+  for (const section of SECTIONS) {
+    const own = results.filter((result) => result.section === section);
+    if (own.length > 0) console.log(`### ${section}\n\n${method(own)}\n\n${table(own, 'title')}\n`);
+  }
+  const bars = results.filter(({ section, ratio }) => section === 'peers' && ratio !== undefined);
+  if (bars.length > 0) writeFileSync(join(BENCHMARKS, '../docs/performance.svg'), chart(bars));
+  else console.error('No result has a peer beside it, so the chart is not drawn.');
 }
 
 async function run(given: Section[], flags: Flags): Promise<void> {
@@ -77,6 +91,7 @@ async function run(given: Section[], flags: Flags): Promise<void> {
   const unknown = flags.only?.find((name) => !rows.some((row) => row.name === name));
   if (unknown) throw new Error(`No chosen section has a row named ${unknown}. See --list.`);
   if (flags.list) for (const { name, title } of rows) console.log(name.padEnd(24), title);
+  else if (flags.report) report(rows);
   else await measure(sections, flags);
 }
 

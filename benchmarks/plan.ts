@@ -1,13 +1,14 @@
 // Every row of every section.
 
 import type { Parameters } from './harness/load.js';
-import { type Row, type Section, windrow } from './rows.js';
+import { type Row, type Section, type Side, windrow } from './rows.js';
 
 type Shape = Partial<Parameters>;
 
 /** The peers are slower to warm up, and get longer for it. */
 const WARM_UP_MS = { Moleculer: 1000, Restate: 3000, BullMQ: 1000, DBOS: 2000 };
 const LONE: Shape = { inFlight: 1 };
+const SHORT: Shape = { warmUpMs: 500, durationMs: 700 };
 
 function versus(
   [name, title]: [string, string],
@@ -51,4 +52,103 @@ const peers: Row[] = [
     ['reminders', { size: 20_000 }], 'p99Ms', ['BullMQ', 3]),
 ];
 
-export const plan: Record<Section, Row[]> = { peers, ceilings: [], scale: [], wide: [] };
+function ceiling(name: string, title: string, workload: string, target: number): Row {
+  const parameters = { timesEach: false, durationMs: 2000 };
+  return {
+    ...{ name, title, target, metric: 'perSecond', windrow: windrow(workload, parameters) },
+    against: { label: 'Ceiling', script: 'ceilings.ts', workload, parameters },
+  };
+}
+
+const ceilings: Row[] = [
+  ceiling('wire-ceiling', 'Remote calls, beside a bare batched socket', 'remoteCall', 1 / 4),
+  ceiling('commit-ceiling', 'Durable increments, beside bare grouped writes', 'increment', 1 / 5),
+];
+
+/** Cost counts as growing with the work if that of each item rises by no more than half. */
+const GROWTH_TARGET = 1 / 1.5;
+
+/** Sets a workload at the larger size against itself at the smaller. */
+function growth(
+  [name, what]: [string, string],
+  [workload, shape]: [string, Shape?],
+  [small, large = small * 10]: [number, number?],
+  metric: Row['metric'] = 'eachUs',
+): Row {
+  const at = (size: number): Side => windrow(workload, { ...SHORT, ...shape, size });
+  return {
+    ...{ name, metric, target: GROWTH_TARGET, windrow: at(large) },
+    title: what.replace('#', large.toLocaleString('en-US')),
+    against: { label: `At ${small.toLocaleString('en-US')}`, ...at(small) },
+  };
+}
+
+function bounded(
+  [name, title]: [string, string],
+  [workload, size]: [string, number],
+  metric: Row['metric'],
+  limit: number,
+): Row {
+  return { name, title, metric, limit, windrow: windrow(workload, { size }) };
+}
+
+// biome-ignore format: a table
+const scale: Row[] = [
+  bounded(['failover', "A killed silo's grains all answer again"],
+    ['failover', 1000], 'totalMs', 2000),
+  bounded(['idle-heap', 'Heap of 1,000,000 idle activations'],
+    ['idleHeap', 1_000_000], 'bytesEach', 1024),
+  growth(['idle-cpu', "An idle cluster's CPU, with # far-off reminders"],
+    ['idleCluster', { durationMs: 3000 }], [0, 1_000_000], 'cpuMsPerSecond'),
+  growth(['idle-traffic', "An idle cluster's Redis traffic, with # far-off reminders"],
+    ['idleCluster', { durationMs: 3000 }], [0, 1_000_000], 'bytesPerSecond'),
+  growth(['many-steps', 'One run of # steps'], ['manySteps'], [1000, 100_000]),
+  growth(['many-children', 'One run of # children'], ['manyChildren'], [1000, 100_000]),
+  bounded(['resume', 'A history of 100,000 steps resumes, with the lease kept'],
+    ['resume', 100_000], 'totalMs', 2000),
+  bounded(['suspended', 'Activations held by 100,000 suspended runs'],
+    ['suspended', 100_000], 'resident', 0),
+  bounded(['run-recovery', "A killed silo's runs all go on, unprompted"],
+    ['runRecovery', 200], 'totalMs', 5000),
+];
+
+/** A headline row again, with no peer and no target. */
+function variant(name: string, suffix: string, words: string, shape: Shape): Row {
+  const { title, metric, windrow: side } = peers.find((row) => row.name === name) as Row;
+  const parameters = { ...side.parameters, ...SHORT, ...shape };
+  const again = { ...side, parameters };
+  return { name: `${name}-${suffix}`, title: `${title}, ${words}`, metric, windrow: again };
+}
+
+const BYTES: Record<string, number> = { '100b': 100, '10kb': 10_000, '1mb': 1_000_000 };
+
+// biome-ignore format: a table
+const wide: Row[] = [
+  growth(['cold-calls', 'First calls to # cold grains'], ['coldCalls'], [3000]),
+  growth(['relay', '# grain-to-grain calls over three silos'], ['relay'], [3000]),
+  ...Object.entries(BYTES).flatMap(([name, size]) => {
+    const shape = { inFlight: size < 1_000_000 ? 64 : 2, warmUpMs: 200, durationMs: 400 };
+    return [
+      growth([`payload-${name}`, 'Echo of # bytes'], ['payload', shape], [size], 'kilobyteUs'),
+      growth([`state-${name}`, 'State of # bytes'], ['state', shape], [size], 'kilobyteUs'),
+    ];
+  }),
+  growth(['keyed-calls', '# keyed calls to 100 grains'], ['keyedCalls'], [2000]),
+  growth(['messages', '# durable messages between 100 pairs'], ['messages'], [2000]),
+  growth(['stream', 'A stream of # items'], ['stream'], [2000]),
+  growth(['queued-jobs', '# jobs behind a queue'], ['queuedJobs'], [1000]),
+  growth(['listing', 'Listing # runs'], ['listing'], [1000]),
+  growth(['migration', 'Migrating # grains'], ['migration'], [1000]),
+  growth(['drain', 'Draining # activations'], ['drain'], [10_000]),
+  growth(['embedded', 'Durable increments on the embedded store, # grains'],
+    ['increment', { store: 'embedded' }], [1000]),
+  growth(['test-cluster', '# calls and ticks in a TestCluster'], ['testCluster'], [500]),
+  growth(['start-up', 'Starting a silo, with # grains and runs stored'],
+    ['startUp'], [500], 'totalMs'),
+  growth(['command-line', 'The command `windrow runs list`, with # runs stored'],
+    ['commandLine'], [500], 'totalMs'),
+  ...peers.slice(peers.findIndex(({ name }) => name === 'increment')).map(({ name }) =>
+    variant(name, '1ms', 'with Redis 1 ms away', { redisDelayMs: 1 })),
+];
+
+export const plan: Record<Section, Row[]> = { peers, ceilings, scale, wide };

@@ -12,6 +12,7 @@ export const UNITS = {
   p99Ms: ' ms',
   totalMs: ' ms',
   eachUs: ' µs each',
+  kilobyteUs: ' µs/KB',
   bytesEach: ' B each',
   cpuMsPerSecond: ' ms/s',
   bytesPerSecond: ' B/s',

@@ -34,6 +34,13 @@ export function cells(result: Result): string[] {
   ];
 }
 
+/** Names every Node and number of runs, since saved rows may come from different invocations. */
+export function method(results: Result[]): string {
+  const all = (pick: (result: Result) => unknown): string =>
+    [...new Set(results.map(pick))].join(' or ');
+  return `Node ${all(({ node }) => node)}; runs of each: ${all(({ runs }) => runs.windrow.length)}.`;
+}
+
 export function table(results: Result[], firstColumn: 'name' | 'title'): string {
   const headings = [...HEADINGS, CPU_HEADING];
   const rows = results.map((result) => [result[firstColumn], ...cells(result)]);

@@ -4,6 +4,8 @@ import { once } from 'node:events';
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { buildSync } from 'esbuild';
@@ -67,9 +69,14 @@ export async function runTrial(trial: Trial): Promise<Figures> {
     [...(trial.isIsolated ? isolation(folder) : []), trial.node, script],
     {
       detached: true,
+      stdio: ['ignore', 'pipe', 2, 'ipc'],
       env: { ...Object.fromEntries(inherited), TMPDIR: folder, DO_NOT_TRACK: '1' },
     },
   );
+  // Silos log as they do by default, and only what is worse than `info` is shown.
+  createInterface({ input: child.stdout as Readable }).on('line', (line) => {
+    if (!line.startsWith('{"level":30,')) console.error(line);
+  });
   const cleanUp = (): void => {
     try {
       if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');

@@ -45,7 +45,7 @@ export function startWorker<C extends Commands>(
   commandLine = [process.execPath, String(process.argv[1])],
   options: SpawnOptions = {},
 ): Worker<C> {
-  const child = startProgram(commandLine, { ...options, stdio: ['ignore', 2, 2, 'ipc'] });
+  const child = startProgram(commandLine, { stdio: ['ignore', 1, 2, 'ipc'], ...options });
   const waiting = new Map<number, (reply: Reply) => void>();
   const failAll = (error: string): void => {
     for (const [id, settle] of waiting) settle({ id, error });

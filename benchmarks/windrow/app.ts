@@ -100,11 +100,11 @@ export const waiter = durable('Waiter', async (ctx, count: number) => {
   return value + (await ctx.waitFor<number>('go'));
 });
 
-/** Is in the middle of a step until `releaseAt`, with no timer in the store to wake it. */
-export const busy = durable('Busy', async (ctx, input: { i: number; releaseAt: number }) =>
+/** Is in the middle of a step for as long as it is in that process, with no timer to wake it. */
+export const busy = durable('Busy', async (ctx, input: { i: number; stuckOn: number }) =>
   ctx.record('work', async () => {
     tally.note(input.i);
-    await new Promise((resolve) => setTimeout(resolve, input.releaseAt - Date.now()));
+    if (process.pid === input.stuckOn) await new Promise(() => {});
     return input.i + 1;
   }),
 );

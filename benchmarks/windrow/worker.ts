@@ -3,6 +3,8 @@
 import { serve } from '../harness/worker.js';
 import { proxyCommands } from './delay-proxy.js';
 import * as headline from './headline.js';
+import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
+import * as wide from './wide.js';
 
-serve({ ...siloCommands, ...proxyCommands, ...headline });
+serve({ ...siloCommands, ...proxyCommands, ...headline, ...scale, ...wide });
