@@ -1,6 +1,6 @@
 // The turn that serves one call.
 
-import { CallTimeoutError, CanceledError, type Headers } from '#core';
+import { CallTimeoutError, CanceledError, type Headers, OverloadedError } from '#core';
 import type { Handler, Incoming } from '../cell/incoming.js';
 import type { InterceptedCall } from '../settings.js';
 import { Answer, type Trail } from '../transport/protocol.js';
@@ -31,6 +31,11 @@ export class CallTurn extends Turn implements Handler {
 
   isMoot(now: number): boolean {
     const { incoming } = this;
+    if (incoming.origin.isFarBehind) {
+      const message = `${this.label} did not run, as its caller has too many answers to read.`;
+      this.activation.cell.host.fail(incoming, new OverloadedError(`${message} Try it again.`));
+      return true;
+    }
     if (incoming.timeoutMs === 0 || now < incoming.arrivedAt + incoming.timeoutMs) return false;
     const error = new CallTimeoutError(`${this.label} timed out in its queue, and did not run.`);
     this.activation.cell.host.fail(incoming, error);

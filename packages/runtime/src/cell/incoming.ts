@@ -13,6 +13,8 @@ import {
 
 export interface Origin {
   readonly isLocal: boolean;
+  /** The caller has so many answers to read that no more should be made. */
+  readonly isFarBehind: boolean;
   /** Called if the caller is gone. */
   readonly closeListeners: Set<() => void>;
   answer(incoming: Incoming): void;

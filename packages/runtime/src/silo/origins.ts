@@ -9,7 +9,9 @@ import { FrameWriter } from '../transport/frame-writer.js';
 import { Answer, Ask, type CallExtras, type Refusal, type Trail } from '../transport/protocol.js';
 import type { SiloCore } from './silo-core.js';
 
-/** A caller that leaves this much unread is cut off. */
+/** While a caller leaves this much unread, no more of its calls start. */
+const BEHIND_BYTES = 256 * 1024 * 1024;
+/** If calls that had started bring it to this much, it is cut off. */
 const UNREAD_BYTES_MAX = 512 * 1024 * 1024;
 const CALL_FIELDS = 8;
 /** About what it costs to hold a call, apart from its arguments. */
@@ -29,6 +31,10 @@ export class RemoteOrigin implements Origin, SocketListener {
     this.#silo = silo;
     this.#socket = socket;
     this.#writer = new FrameWriter(socket, silo.systemClock, () => socket.resume());
+  }
+
+  get isFarBehind(): boolean {
+    return this.#writer.isCongested && this.#socket.bufferedBytes > BEHIND_BYTES;
   }
 
   answer(incoming: Incoming): void {
@@ -127,7 +133,7 @@ export class RemoteOrigin implements Origin, SocketListener {
       timeoutMs,
     );
     this.#unanswered.set(id, incoming);
-    this.#silo.heldBytes += sizeBytes;
+    this.#silo.heldCalls.add(sizeBytes);
     if (this.#refused.size > 0 && this.#refused.has(grainId(type, key))) {
       incoming.refuse(Answer.redirect, this.#refused.get(grainId(type, key)));
     } else this.#silo.deliver(incoming);
@@ -139,7 +145,7 @@ export class RemoteOrigin implements Origin, SocketListener {
   }
 
   #forget(incoming: Incoming): void {
-    if (this.#unanswered.delete(incoming.ticket)) this.#silo.heldBytes -= incoming.sizeBytes;
+    if (this.#unanswered.delete(incoming.ticket)) this.#silo.heldCalls.remove(incoming.sizeBytes);
   }
 
   #write(incoming: Incoming, tag: number, payload: unknown, sizeBytes: number): void {
@@ -157,6 +163,7 @@ export class RemoteOrigin implements Origin, SocketListener {
 
 export class LocalOrigin implements Origin, Link {
   readonly isLocal = true;
+  readonly isFarBehind = false;
   readonly closeListeners = new Set<() => void>();
   readonly isOpen = true;
   readonly #silo: SiloCore;

@@ -19,10 +19,9 @@ import type { SiloSettings } from '../settings.js';
 import { Answer } from '../transport/protocol.js';
 import { Alarms } from '../wake/alarms.js';
 import { Counters } from './counters.js';
+import { HeldCalls } from './held-calls.js';
 import type { RemoteOrigin } from './origins.js';
 
-/** Of the arguments of peers' unanswered calls, each counted with what it costs to hold one. */
-const HELD_BYTES_MAX = 512 * 1024 * 1024;
 const HANDOVER_TIMEOUT_MS = 5_000;
 const ROUNDS_PER_YIELD = 64;
 const OPENINGS_PER_HEAP_CHECK = 64;
@@ -50,7 +49,7 @@ export class SiloCore implements CellHost {
   opensFor: 'all' | 'own' | 'none' = 'all';
   storeGeneration = 0;
   cellCount = 0;
-  heldBytes = 0;
+  readonly heldCalls: HeldCalls;
   readonly #membership: Membership;
   readonly #hooks: CoreHooks;
   /** Grains on their way to another silo, which must not be claimed back meanwhile. */
@@ -73,6 +72,7 @@ export class SiloCore implements CellHost {
     this.alarms = new Alarms(environment.clock);
     this.#membership = membership;
     this.#hooks = hooks;
+    this.heldCalls = new HeldCalls(() => environment.heapPressure());
     environment.store.onReconnect(() => {
       this.storeGeneration += 1;
     });
@@ -97,7 +97,7 @@ export class SiloCore implements CellHost {
   deliver(incoming: Incoming): void {
     const type = this.types.get(incoming.type);
     const cell = type?.cells.get(incoming.key);
-    if (this.heldBytes > HELD_BYTES_MAX && incoming.type !== SILO_TYPE) {
+    if (this.heldCalls.isFull && incoming.type !== SILO_TYPE) {
       const message = `Silo ${this.siloId} holds too many calls, so ${incoming.label} did not run.`;
       this.fail(incoming, new OverloadedError(`${message} Try it again later.`));
     } else if (cell === undefined) this.#deliverCold(type, incoming);
