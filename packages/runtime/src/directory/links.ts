@@ -30,6 +30,7 @@ export class Links {
       for (const [siloId, link] of this.#peers) {
         if (tracker.view.member(siloId) !== undefined) continue;
         this.#peers.delete(siloId);
+        link.retire();
         // A silo says goodbye before it leaves. Give that word time to arrive.
         if (link.isConnected) environment.systemClock.after(REDIAL_AFTER_MS, () => link.close());
         else link.close();

@@ -27,6 +27,7 @@ export class PeerLink implements Link, SocketListener {
   #socket: Socket | undefined;
   #writer: FrameWriter | undefined;
   #quietMs = 0;
+  #isRetired = false;
 
   constructor(environment: Environment, member: Member, secret: string, events: LinkEvents) {
     this.siloId = member.id;
@@ -44,7 +45,12 @@ export class PeerLink implements Link, SocketListener {
 
   send(call: Call): void {
     const writer = this.#writer;
-    if (writer === undefined || writer.isCongested || !this.#unwritten.isEmpty()) {
+    if (
+      writer === undefined ||
+      writer.isCongested ||
+      this.#isRetired ||
+      !this.#unwritten.isEmpty()
+    ) {
       this.#unwritten.push(call);
     } else this.#write(writer, call, call.timeoutMs);
   }
@@ -67,6 +73,11 @@ export class PeerLink implements Link, SocketListener {
 
   probe(call: Call, trail: Trail): void {
     if (this.#written.has(call.id)) this.#writer?.write(Ask.probe, call.id, trail);
+  }
+
+  /** Its silo is gone. Answers may still arrive, but a call written now could only be lost. */
+  retire(): void {
+    this.#isRetired = true;
   }
 
   /** Call about every `periodMs`. Counting calls, not time, excuses this side's own stalls. */
@@ -122,6 +133,7 @@ export class PeerLink implements Link, SocketListener {
   }
 
   #writeBacklog(): void {
+    if (this.#isRetired) return;
     const now = this.#environment.systemClock.monotonic();
     while (this.#writer?.isCongested === false && !this.#unwritten.isEmpty()) {
       const call = this.#unwritten.shift() as Call;
