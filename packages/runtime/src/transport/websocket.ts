@@ -31,6 +31,8 @@ export interface WebSocketSettings {
 }
 
 const DIAL_TIMEOUT_MS = 5_000;
+/** Or the streams and calls of a caller whose machine has gone would be held for ever. */
+const KEEP_ALIVE = { keepAlive: true, keepAliveInitialDelay: 30_000 };
 const UNTRUSTED_BYTES_MAX = 4_096;
 
 export function webSocketNetwork(settings: WebSocketSettings): Network {
@@ -45,7 +47,10 @@ async function listen(
   onSocket: (socket: Socket) => void,
 ): Promise<Listener> {
   try {
-    const server = tls === undefined ? createPlainServer() : createSecureServer(tls);
+    const server =
+      tls === undefined
+        ? createPlainServer(KEEP_ALIVE)
+        : createSecureServer({ ...KEEP_ALIVE, ...tls });
     const upgrader = new WebSocketServer({ noServer: true, maxPayload: frameBytesMax });
     server.on('request', (_request, response) => response.writeHead(426).end());
     server.on('upgrade', (request, stream, head) => {
