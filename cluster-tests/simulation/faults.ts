@@ -1,0 +1,145 @@
+// What goes wrong. Each fault resolves once it has healed.
+
+import { sleep } from '#core';
+import { ignore } from '#runtime';
+import { Account, Register, Ticker } from '../checkers/app.js';
+import type { History } from '../checkers/index.js';
+import type { Node, SiloNode, SimulatedCluster } from './cluster.js';
+import type { Machine } from './world.js';
+
+export interface Scene {
+  cluster: SimulatedCluster;
+  history: History;
+  /** Never frozen, skewed or cut off. */
+  clock: Machine;
+  /** The silo that it happens to, or near. */
+  victim: SiloNode;
+  durationMs: number;
+  isGraceful: boolean;
+}
+
+type Fault = (scene: Scene) => unknown;
+
+/** These must fail no call and interrupt no run. */
+export const GRACEFUL_FAULTS: Record<string, Fault> = {
+  async drain({ cluster, victim, isGraceful }) {
+    victim.isLeaving = true;
+    const starting = cluster.addSilo();
+    if (cluster.world.chance(0.5)) await starting;
+    const timeoutMs = isGraceful ? 30_000 : cluster.world.pick([0, 10, 30_000]);
+    await Promise.all([starting, cluster.drain(victim, timeoutMs)]);
+  },
+
+  async deploy({ cluster }) {
+    if (cluster.isUpgraded) return;
+    cluster.isUpgraded = true;
+    for (;;) {
+      const old = cluster.silos.find((silo) => !silo.isUpgraded && !silo.isLeaving);
+      if (old === undefined) return;
+      old.isLeaving = true;
+      await cluster.addSilo();
+      await cluster.drain(old, 30_000);
+    }
+  },
+
+  async migrate({ cluster, history }) {
+    const { world } = cluster;
+    const { admin } = world.pick(cluster.clients).client;
+    const grains = [
+      ...[...history.registers].map((key) => [Register, key] as const),
+      ...[...history.accounts].map((key) => [Account, key] as const),
+      ...[...history.tickers].slice(-2).map((key) => [Ticker, key] as const),
+    ];
+    const move = async ([type, key]: (typeof grains)[number]): Promise<void> => {
+      // A record of the newer code cannot move to a silo that has the older.
+      const to = world.pick(cluster.silos.filter((silo) => silo.isUpgraded === cluster.isUpgraded));
+      if (to === undefined || world.chance(0.3)) await admin.deactivate(type, key);
+      else await admin.migrate(type, key, to.client.id);
+    };
+    await Promise.all(grains.map((each) => move(each).catch(ignore)));
+  },
+};
+
+export const FAULTS: Record<string, Fault> = {
+  ...GRACEFUL_FAULTS,
+
+  async kill({ cluster, victim, clock }) {
+    const { world } = cluster;
+    cluster.kill(victim, world.chance(0.5));
+    await sleep(clock, world.between(0, 1_500));
+    await cluster.addSilo(world.chance(0.5) ? victim.machine.name : undefined);
+  },
+
+  /** A crash that no peer hears of. */
+  async losePower(scene) {
+    const { cluster, victim } = scene;
+    for (const { machine } of cluster.nodes) blockBoth(scene, victim.machine, machine);
+    cluster.kill(victim, true);
+    await Promise.all([cluster.addSilo(), wait(scene)]);
+  },
+
+  freeze(scene) {
+    scene.victim.machine.freeze(scene.durationMs);
+    return wait(scene);
+  },
+
+  freezeStore(scene) {
+    scene.cluster.server.freeze(scene.durationMs);
+    return wait(scene);
+  },
+
+  cutPeers(scene) {
+    scene.cluster.fabric.reset(anyNode(scene).machine, true);
+  },
+
+  loseStoreReplies({ cluster, victim }) {
+    victim.connection.cut(cluster.world.between(1, 30), 'data');
+  },
+
+  cutStore(scene) {
+    const lines = scene.cluster.world.pick(['data', 'leases', 'both'] as const);
+    anyNode(scene).connection.cut(scene.durationMs, lines);
+    return wait(scene);
+  },
+
+  restartStore(scene) {
+    for (const { connection } of scene.cluster.nodes) connection.cut(scene.durationMs, 'both');
+    return wait(scene);
+  },
+
+  /** Between the victim and some others, the store among them, one way or both. */
+  partition(scene) {
+    const { cluster, victim, durationMs } = scene;
+    const { world, fabric } = cluster;
+    for (const other of [cluster.server, ...cluster.nodes.map(({ machine }) => machine)]) {
+      if (world.chance(0.5)) fabric.block(victim.machine, other, durationMs);
+      if (world.chance(0.5)) fabric.block(other, victim.machine, durationMs);
+    }
+    return wait(scene);
+  },
+
+  /** The victim goes on serving its own callers, while the others evict it. */
+  isolate(scene) {
+    const { cluster, victim } = scene;
+    blockBoth(scene, victim.machine, cluster.server);
+    for (const { machine } of cluster.silos) blockBoth(scene, victim.machine, machine);
+    return wait(scene);
+  },
+
+  skew(scene) {
+    anyNode(scene).machine.skewMs = Math.round(scene.cluster.world.between(-2_000, 2_000));
+  },
+};
+
+function anyNode({ cluster, victim }: Scene): Node {
+  return cluster.world.chance(0.7) ? victim : cluster.world.pick(cluster.clients);
+}
+
+function blockBoth({ cluster, durationMs }: Scene, one: Machine, other: Machine): void {
+  cluster.fabric.block(one, other, durationMs);
+  cluster.fabric.block(other, one, durationMs);
+}
+
+function wait({ clock, durationMs }: Scene): Promise<void> {
+  return sleep(clock, durationMs);
+}

@@ -1,0 +1,199 @@
+// Plays one seed: a cluster under the audited load, a few faults, and then the checks.
+
+import { hash } from 'node:crypto';
+import { sleep } from '#core';
+import { RECORD_PREFIX } from '../../packages/store-local/src/keys.js';
+import { labelOf } from '../checkers/history.js';
+import { check, clear, drive, History } from '../checkers/index.js';
+import { type Node, type SiloNode, SimulatedCluster } from './cluster.js';
+import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
+import { Machine, World } from './world.js';
+
+export interface SeedResult {
+  seed: number;
+  violations: string[];
+  /** The faults, each with its time and its victim. */
+  faults: string[];
+  operationCount: number;
+  failedCount: number;
+  simulatedMs: number;
+  /** Of all that happened. It is the same each time that this seed runs on this code. */
+  fingerprint: string;
+}
+
+const TIME_LIMIT_MS = 240_000;
+/** Longer than the grace before an eviction. */
+const LONG_FAULT_MS = 13_000;
+const TRIPWIRE_PATIENCE_MS = 300;
+const DAY_MS = 86_400_000;
+/** The errors that a silo logs only when it has a bug. */
+const BUG_IN_LOG = /An activation failed|TypeError|RangeError|malformed frame/;
+
+/** Seeds must be played one at a time. `trace` is given every fault and line of log. */
+export function simulate(seed: number, trace?: (line: string) => void): Promise<SeedResult> {
+  return new Simulation(seed, trace).run();
+}
+
+class Simulation {
+  readonly #seed: number;
+  readonly #world: World;
+  readonly #clock: Machine;
+  readonly #cluster: SimulatedCluster;
+  readonly #history = new History();
+  readonly #violations: string[] = [];
+  readonly #faults: string[] = [];
+  readonly #trace: ((line: string) => void) | undefined;
+
+  constructor(seed: number, trace: ((line: string) => void) | undefined) {
+    const effects = new Set<string>();
+    this.#seed = seed;
+    this.#trace = trace;
+    this.#world = new World(seed);
+    this.#clock = new Machine(this.#world, 'driver');
+    this.#cluster = new SimulatedCluster(this.#world, {
+      level: trace === undefined ? 'warn' : 'debug',
+      onLog: ({ name }, line) => {
+        trace?.(this.#stamped(`${name} ${line.trim()}`));
+        if (BUG_IN_LOG.test(line)) this.#violations.push(`log: ${line.trim()}`);
+      },
+      onEffect: (name) => {
+        if (effects.has(name)) this.#violations.push(`once: the one-attempt job ${name} ran twice`);
+        effects.add(name);
+      },
+    });
+  }
+
+  async run(): Promise<SeedResult> {
+    const [world, { operations }] = [this.#world, this.#history];
+    const onError = (error: unknown): void => {
+      this.#violations.push(`uncaught: ${(error as Error)?.stack ?? error}`);
+    };
+    let isOver = false;
+    const end = (): void => {
+      isOver = true;
+    };
+    process.on('unhandledRejection', onError);
+    world.at(0, () => void this.#play().catch(onError).finally(end));
+    world.at(TIME_LIMIT_MS, () => {
+      const pending = operations.filter(({ outcome }) => outcome === 'pending').map(labelOf);
+      this.#violations.push(`ends: out of time, waiting for ${pending.join(', ') || 'the faults'}`);
+      end();
+    });
+    await world.runUntil(() => isOver, onError);
+    for (const silo of [...this.#cluster.silos]) this.#cluster.kill(silo, true);
+    await new Promise((resolve) => setImmediate(resolve));
+    process.off('unhandledRejection', onError);
+    const story = [world.eventCount, world.fraction(), this.#faults, operations];
+    return {
+      seed: this.#seed,
+      violations: this.#violations,
+      faults: this.#faults,
+      operationCount: operations.length,
+      failedCount: this.#history.failed.length,
+      simulatedMs: Math.round(world.time),
+      fingerprint: hash('sha256', JSON.stringify(story)).slice(0, 16),
+    };
+  }
+
+  async #play(): Promise<void> {
+    const [world, cluster, clock, history] = [
+      this.#world,
+      this.#cluster,
+      this.#clock,
+      this.#history,
+    ];
+    const isGraceful = world.chance(0.2);
+    const hasLongFault = !isGraceful && world.chance(0.25);
+    cluster.fabric.latencyMs = world.pick([0.2, 1, 4]);
+    cluster.fabric.spikeShare = isGraceful ? 0 : world.pick([0, 0.002, 0.02]);
+    await Promise.all(Array.from({ length: world.pick([2, 2, 3]) }, () => cluster.addSilo()));
+    const { client } = await cluster.addClient();
+
+    // A silo's own calls end with it, so a seed that allows no failure makes none of those.
+    const callers = (): Node[] => (isGraceful ? cluster.clients : cluster.nodes);
+    let isDone = false;
+    const driving = drive({
+      clients: () => callers().flatMap((node) => (node.machine.isFrozen ? [] : [node.client])),
+      isDone: () => isDone,
+      gapMs: hasLongFault ? 130 : 30,
+      inFlightMax: 200,
+      prefix: 'a',
+      history,
+      clock,
+      random: world,
+    });
+    await this.#causeFaults(isGraceful, hasLongFault);
+    isDone = true;
+    await driving;
+
+    // A record of the newer code cannot be opened while its only silos are down.
+    const allowedCodes = cluster.isUpgraded && !isGraceful ? ['INCOMPATIBLE'] : [];
+    const options = { store: cluster.store, clock, isGraceful, allowedCodes };
+    this.#violations.push(...(await check(history, client, options)));
+    if (this.#violations.length > 0 || !world.chance(0.25)) return;
+    await clear(history, client);
+    await this.#checkLeaks();
+  }
+
+  /** Each seed draws from a few kinds, so that two of a kind often meet. */
+  async #causeFaults(isGraceful: boolean, hasLongFault: boolean): Promise<void> {
+    const [world, cluster, clock, history] = [
+      this.#world,
+      this.#cluster,
+      this.#clock,
+      this.#history,
+    ];
+    const names = Object.keys(isGraceful ? GRACEFUL_FAULTS : FAULTS);
+    const kinds = [world.pick(names), world.pick(names), world.pick(names)];
+    const healing: unknown[] = [];
+    const count = Math.floor(world.between(1, 6));
+    for (let at = 0; at < count; at++) {
+      await sleep(clock, world.between(0, at === 0 && hasLongFault ? 1_500 : 600));
+      const victim = world.pick(cluster.silos.filter(({ isLeaving }) => !isLeaving || !isGraceful));
+      if (victim === undefined) continue;
+      if (world.chance(0.6)) await this.#nextWriteOf(victim);
+      if (victim.machine.isDead || (victim.isLeaving && isGraceful)) continue;
+      const isLong = hasLongFault && (at === 0 || world.chance(0.2));
+      const durationMs = Math.round(isLong ? LONG_FAULT_MS : world.between(10, 1_500));
+      const name = world.pick(isLong ? LONG_KINDS : kinds);
+      this.#faults.push(this.#stamped(`${name} ${victim.machine.name} ${durationMs} ms`));
+      this.#trace?.(this.#faults.at(-1) as string);
+      healing.push(FAULTS[name]?.({ cluster, history, clock, victim, durationMs, isGraceful }));
+      if (isLong && world.chance(0.5)) await sleep(clock, world.between(9_000, LONG_FAULT_MS));
+    }
+    await Promise.all(healing);
+    await sleep(clock, 300);
+  }
+
+  /** Faults are most telling while a write is under way. */
+  #nextWriteOf({ machine }: SiloNode): Promise<void> {
+    return new Promise((resolve) => {
+      machine.tripwire = resolve;
+      this.#clock.after(TRIPWIRE_PATIENCE_MS, resolve);
+    });
+  }
+
+  /** Once markers and runs have had their time, the store holds nothing of the load. */
+  async #checkLeaks(): Promise<void> {
+    const { database } = this.#cluster;
+    const left = (): string[] =>
+      database.keys().filter((key) => /^[rwdi]/.test(key) && !key.startsWith(QUEUE_RECORD));
+    for (let round = 0; round < 40 && left().length > 0; round++) {
+      this.#world.leapMs += 2 * DAY_MS;
+      // Timers run on the monotonic clock, which has not leapt.
+      for (const { runtime } of this.#cluster.silos) {
+        for (const cell of runtime.core.cells()) cell.onAlarm();
+      }
+      await sleep(this.#clock, 500);
+    }
+    for (const key of left().slice(0, 5)) this.#violations.push(`leak: ${JSON.stringify(key)}`);
+  }
+
+  #stamped(line: string): string {
+    return `${this.#world.time.toFixed(1).padStart(8)} ${line}`;
+  }
+}
+
+const LONG_KINDS = ['freeze', 'isolate', 'isolate', 'partition', 'cutStore', 'losePower'];
+/** A queue keeps its record, which says whether it is paused. */
+const QUEUE_RECORD = `${RECORD_PREFIX}$queue/`;

@@ -1,0 +1,143 @@
+// A machine's connection to the store, which behaves as the Redis one does: leases have a line of
+// their own, nothing is sent again, and a request whose line broke may still be carried out, late.
+
+import { ClosedError, type Store, StoreUnavailableError } from '#core';
+import { type Fabric, Wire } from './network.js';
+import type { Machine } from './world.js';
+
+const SILENCE_MAX_MS = 8_000;
+
+class Line {
+  readonly #connection: StoreConnection;
+  #out: Wire;
+  #back: Wire;
+  #isUp = true;
+  /** With the time when each was sent. */
+  readonly #waiting = new Map<(error: Error) => void, number>();
+  #isWatched = false;
+
+  constructor(connection: StoreConnection) {
+    this.#connection = connection;
+    [this.#out, this.#back] = connection.lay();
+  }
+
+  request<Result>(work: () => Promise<Result>): Promise<Result> {
+    const { machine } = this.#connection;
+    if (this.#connection.isClosed) return Promise.reject(new ClosedError('The store is closed.'));
+    if (!this.#isUp) return Promise.reject(new StoreUnavailableError('The store is out of reach.'));
+    const back = this.#back;
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(reject, machine.monotonic());
+      this.#watch();
+      this.#out.carry(() => {
+        const result = work();
+        result.catch(() => undefined);
+        back.carry(() => {
+          if (this.#waiting.delete(reject)) resolve(result);
+        });
+      });
+    });
+  }
+
+  cut(downMs: number): void {
+    if (!this.#isUp) return;
+    const { machine } = this.#connection;
+    this.#isUp = false;
+    this.#out.isCut = machine.world.chance(0.3);
+    this.#back.isCut = true;
+    machine.defer(() => {
+      for (const reject of this.#waiting.keys()) {
+        reject(new StoreUnavailableError('The connection to the store was lost.'));
+      }
+      this.#waiting.clear();
+    });
+    machine.after(downMs, () => {
+      [this.#out, this.#back] = this.#connection.lay();
+      this.#out.carry(() =>
+        this.#back.carry(() => {
+          this.#isUp = true;
+          for (const listener of this.#connection.reconnectListeners) listener();
+        }),
+      );
+    });
+  }
+
+  #watch(): void {
+    if (this.#isWatched) return;
+    const { machine } = this.#connection;
+    this.#isWatched = true;
+    machine.after(SILENCE_MAX_MS / 4, () => {
+      this.#isWatched = false;
+      const [oldest] = this.#waiting.values();
+      if (oldest === undefined) return;
+      if (machine.monotonic() - oldest < SILENCE_MAX_MS) this.#watch();
+      else this.cut(25);
+    });
+  }
+}
+
+export class StoreConnection {
+  readonly machine: Machine;
+  readonly store: Store;
+  readonly reconnectListeners: (() => void)[] = [];
+  isClosed = false;
+  readonly #fabric: Fabric;
+  readonly #server: Machine;
+  readonly #leases: Line;
+  readonly #data: Line;
+
+  constructor(fabric: Fabric, machine: Machine, server: Machine, backing: Store) {
+    this.machine = machine;
+    this.#fabric = fabric;
+    this.#server = server;
+    const [leases, data] = [new Line(this), new Line(this)];
+    this.#leases = leases;
+    this.#data = data;
+    const { membership } = backing;
+    this.store = {
+      membership: {
+        join: (...args) => leases.request(() => membership.join(...args)),
+        renew: (...args) => leases.request(() => membership.renew(...args)),
+        describe: (...args) => leases.request(() => membership.describe(...args)),
+        evict: (...args) => leases.request(() => membership.evict(...args)),
+        leave: (...args) => leases.request(() => membership.leave(...args)),
+        read: (...args) => leases.request(() => membership.read(...args)),
+      },
+      apply: (batch) => {
+        if (machine.tripwire !== undefined && machine.world.chance(0.1)) this.#trip();
+        return data.request(() => {
+          if (machine.tripwire !== undefined && machine.world.chance(0.3)) this.#trip();
+          return backing.apply(batch);
+        });
+      },
+      readRecords: (...args) => data.request(() => backing.readRecords(...args)),
+      readDue: (...args) => data.request(() => backing.readDue(...args)),
+      readRows: (...args) => data.request(() => backing.readRows(...args)),
+      getRows: (...args) => data.request(() => backing.getRows(...args)),
+      readIndex: (...args) => data.request(() => backing.readIndex(...args)),
+      countIndex: (...args) => data.request(() => backing.countIndex(...args)),
+      sweep: (...args) => data.request(() => backing.sweep(...args)),
+      memoryPressure: () => backing.memoryPressure(),
+      onReconnect: (listener) => void this.reconnectListeners.push(listener),
+      close: async () => {
+        this.isClosed = true;
+      },
+    };
+  }
+
+  lay(): [out: Wire, back: Wire] {
+    const [fabric, machine, server] = [this.#fabric, this.machine, this.#server];
+    return [new Wire(fabric, machine, server), new Wire(fabric, server, machine)];
+  }
+
+  cut(downMs: number, lines: 'data' | 'leases' | 'both'): void {
+    if (lines !== 'leases') this.#data.cut(downMs);
+    if (lines !== 'data') this.#leases.cut(downMs);
+  }
+
+  #trip(): void {
+    const { machine } = this;
+    machine.world.at(machine.world.time, machine.tripwire as () => void);
+    machine.tripwire = undefined;
+  }
+}
