@@ -119,12 +119,10 @@ export class Journal extends Fields {
     return before !== undefined && (mustUndo || !this.#isClear) && this.isAt(before);
   }
 
-  /** Whether all that is unsaved, if anything, was changed by the turn before its first await. */
+  /** Whether all that is unsaved was changed by the turn before its first await. */
   #ownsAllChanges({ notes }: Turn, isBrief: boolean): boolean {
-    const now = this.mark();
-    if (this.#isClean(now)) return true;
     if (notes?.stateBefore === undefined || !this.#isClean(notes.stateBefore)) return false;
-    return isBrief || areSame(now, notes.stateAtAwait ?? []);
+    return isBrief || this.isAt(notes.stateAtAwait ?? []);
   }
 
   #holdBack(turn: Turn, failure: Failure | undefined): void {
