@@ -1,0 +1,56 @@
+// Named queues, their limits, and pausing them.
+
+import type { VNode } from 'preact';
+import type { Queue } from '../../src/wire.js';
+import { act, useLive } from '../api.js';
+import { count, duration } from '../format.js';
+import { Action } from '../parts/actions.js';
+import { Card, type Column, Header, Loaded, Table } from '../parts/layout.js';
+import { Status } from '../parts/values.js';
+
+const COLUMNS: Column<Queue>[] = [
+  ['Queue', (queue) => queue.name],
+  ['Status', (queue) => <Status status={queue.paused ? 'paused' : 'active'} />],
+  ['Limits', (queue) => <span class="note">{limitsText(queue)}</span>, 'wide'],
+  ['Waiting', (queue) => count(queue.waiting), 'number'],
+  ['Running', (queue) => count(queue.running), 'number'],
+  [
+    'Actions',
+    ({ name, paused }) => (
+      <Action
+        label={paused ? 'Resume' : 'Pause'}
+        perform={() => act(paused ? 'queue/resume' : 'queue/pause', { name })}
+      />
+    ),
+    'actions',
+  ],
+];
+
+function limitsText({ concurrency, rateLimit }: Queue): string {
+  const limits = [
+    concurrency && `${count(concurrency)} at once`,
+    rateLimit && `${count(rateLimit.max)} in ${duration(rateLimit.per)}`,
+  ];
+  return limits.filter(Boolean).join(', ') || 'None';
+}
+
+export function QueuesPage(): VNode {
+  const live = useLive<Queue[]>('queues');
+  return (
+    <>
+      <Header title="Queues" note="A paused queue starts no attempts. Running ones go on." />
+      <Card>
+        <Loaded live={live}>
+          {(queues) => (
+            <Table
+              rows={queues}
+              columns={COLUMNS}
+              keyOf={(queue) => queue.name}
+              empty="No job names a queue."
+            />
+          )}
+        </Loaded>
+      </Card>
+    </>
+  );
+}

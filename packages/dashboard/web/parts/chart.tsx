@@ -1,0 +1,122 @@
+// A live chart of two series of the overview's samples. Its legend follows the pointer.
+
+import type { VNode } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import uPlot from 'uplot';
+import type { Sample } from '../../src/wire.js';
+import { clockTime } from '../format.js';
+
+/** A canvas does not follow the theme, so these read well on both backgrounds. */
+const COLORS = { main: '#14a394', warning: '#d99114', bad: '#e5565b', axis: '#80878f' };
+const HEIGHT_PIXELS = 150;
+const WINDOW_MIN_SECONDS = 60;
+
+type Line = [label: string, field: keyof Sample, tone: 'main' | 'warning' | 'bad'];
+
+interface ChartProps {
+  title: string;
+  samples: Sample[];
+  lines: Line[];
+  format: (value: number) => string;
+}
+
+export function Chart({ title, samples, lines, format }: ChartProps): VNode {
+  const holder = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot | null>(null);
+  const [pointedAt, point] = useState<number | null>(null);
+
+  useEffect(() => {
+    const element = holder.current as HTMLDivElement;
+    const chart = new uPlot(optionsOf(lines, format, point), [[]], element);
+    plot.current = chart;
+    const observer = new ResizeObserver(() =>
+      chart.setSize({ width: element.clientWidth, height: HEIGHT_PIXELS }),
+    );
+    observer.observe(element);
+    return () => {
+      observer.disconnect();
+      chart.destroy();
+    };
+  }, []);
+  useEffect(() => {
+    const columns = lines.map(([, field]) => samples.map((sample) => sample[field]));
+    plot.current?.setData([samples.map(({ at }) => at / 1_000), ...columns]);
+  }, [samples]);
+
+  const shown = samples.at(pointedAt ?? -1);
+  return (
+    <section class="card chart" aria-label={title}>
+      <div class="legend">
+        <h2>{title}</h2>
+        {pointedAt !== null && shown && <span class="note">{clockTime(shown.at)}</span>}
+        {lines.map(([label, field, tone]) => (
+          <span key={label}>
+            <i style={{ background: COLORS[tone] }} />
+            <span class="note">{label}</span> <b>{formatted(shown?.[field], format)}</b>
+          </span>
+        ))}
+      </div>
+      <div ref={holder} class="plot" />
+    </section>
+  );
+}
+
+function formatted(value: number | null | undefined, format: ChartProps['format']): string {
+  return typeof value === 'number' ? format(value) : '–';
+}
+
+function optionsOf(
+  lines: Line[],
+  format: ChartProps['format'],
+  point: (index: number | null) => void,
+): uPlot.Options {
+  const axis = { stroke: COLORS.axis, font: '11px system-ui, sans-serif', ticks: { show: false } };
+  return {
+    width: 0,
+    height: HEIGHT_PIXELS,
+    padding: [10, 24, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false } },
+    hooks: { setCursor: [(chart) => point(chart.cursor.idx ?? null)] },
+    scales: {
+      x: {
+        range: ({ data: [times] }) => {
+          const end = times[times.length - 1] ?? Date.now() / 1_000;
+          return [Math.min(times[0] ?? end, end - WINDOW_MIN_SECONDS), end];
+        },
+      },
+      y: { range: (_chart, _min, max) => [0, max > 0 ? max * 1.15 : 1] },
+    },
+    axes: [
+      {
+        ...axis,
+        size: 26,
+        space: 90,
+        grid: { show: false },
+        values: (_chart, ticks) => ticks.map((seconds) => clockTime(seconds * 1_000)),
+      },
+      {
+        ...axis,
+        size: 58,
+        space: 32,
+        grid: { stroke: `${COLORS.axis}26`, width: 1 },
+        values: (_chart, ticks) => ticks.map((tick) => format(tick)),
+      },
+    ],
+    series: [
+      {},
+      ...lines.map(([, , tone], index) => ({
+        stroke: COLORS[tone],
+        fill: index === 0 ? `${COLORS[tone]}1c` : undefined,
+        width: 1.5,
+        spanGaps: true,
+        points: { show: hasLoneValue, size: 5, fill: COLORS[tone] },
+      })),
+    ],
+  };
+}
+
+/** One value makes no line. */
+function hasLoneValue({ data }: uPlot, series: number): boolean {
+  return Array.from(data[series] ?? []).filter((value) => value !== null).length === 1;
+}
