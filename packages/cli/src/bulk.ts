@@ -1,0 +1,42 @@
+// Does one thing to many ids, and reports each as it ends, so that a repeat can skip those done.
+
+import { describeFailure, Exit, Failure, type FailureReport } from './failure.js';
+import { printJson, printLine, printNote } from './output.js';
+
+const IN_FLIGHT_MAX = 32;
+
+export interface Outcome {
+  outcome: string;
+  newId?: string;
+}
+
+/** One that fails does not stop the rest, unless it shows that the cluster is not answering. */
+export async function actOnEach(
+  given: readonly string[],
+  asJson: boolean | undefined,
+  act: (id: string) => Promise<Outcome>,
+): Promise<void> {
+  const ids = [...new Set(given)];
+  const waiting = ids.values();
+  let doneCount = 0;
+  let worst: FailureReport | undefined;
+  const work = async (): Promise<void> => {
+    for (const id of waiting) {
+      try {
+        const { outcome, newId } = await act(id);
+        doneCount++;
+        if (asJson) printJson({ id, outcome, newId });
+        else printLine([id, outcome, newId].join(' ').trimEnd());
+      } catch (error) {
+        if (ids.length === 1) throw error;
+        const failure = describeFailure(error);
+        if (failure.exitCode > (worst?.exitCode ?? 0)) worst = failure;
+        if (asJson) printJson({ id, error: failure.message });
+        else printNote(`${id}: ${failure.message}`);
+      }
+      if (worst?.exitCode === Exit.unavailable) return;
+    }
+  };
+  await Promise.all(Array.from({ length: IN_FLIGHT_MAX }, work));
+  if (worst) throw new Failure(`Only ${doneCount} of ${ids.length} were done.`, worst.exitCode);
+}

@@ -1,0 +1,82 @@
+// `windrow run`: starts a run, and waits for its result.
+
+import type { Command } from 'commander';
+import type { RunHandle, WatchEvent } from '#windrow';
+import { type ClientFlags, defineClientCommand, jsonFlag } from '../connection.js';
+import { Exit, Failure } from '../failure.js';
+import { flag } from '../flags.js';
+import { printNote, printValue, textOf } from '../output.js';
+import * as parse from '../parse.js';
+import { exitCodeOf, stopSignal } from '../signals.js';
+
+interface RunFlags extends ClientFlags {
+  id?: string;
+  dedupe?: string;
+  delay?: number;
+  priority?: number;
+  detach?: boolean;
+  timeout?: number;
+  progress?: boolean;
+}
+
+/** Node's timers overflow beyond this. */
+const TIMEOUT_MAX_MS = 2 ** 31 - 1;
+
+export function addRun(program: Command): void {
+  const command = program
+    .command('run')
+    .summary('run a job, and print its result')
+    .description('Runs a job, and prints its result. Ctrl-C stops the wait, and not the run.')
+    .argument('<job>', "the job's name")
+    .argument('[json]', 'its input: JSON, @FILE, or - for standard input');
+  const flags = [
+    flag('--id <id>', "the run's id; a repeat joins that run", parse.someText),
+    flag('--dedupe <key>', 'join an unfinished run of this job with this key', parse.someText),
+    flag('--delay <duration>', 'start no sooner than this', parse.duration(0)),
+    flag('--priority <number>', 'higher starts first', parse.wholeNumber(-1_000_000_000)),
+    flag('--detach', "print the run's id, and don't wait").conflicts(['timeout', 'progress']),
+    flag('--timeout <duration>', 'stop waiting after this; the run goes on', parse.duration(1)),
+    flag('--progress', 'show progress and logs even when not on a terminal'),
+    jsonFlag(),
+  ];
+  defineClientCommand<RunFlags>(command, flags, (given, [job = '', text]) => {
+    const input = text === undefined ? undefined : parse.json(text, `The input of ${job}`);
+    return async (client) => {
+      const { id, dedupe, delay, priority, detach, json } = given;
+      const run = await client.jobs.trigger(job, input, { id, dedupe, delay, priority });
+      printValue(
+        detach ? run.id : await Promise.race([follow(run, given), giveUp(run, given)]),
+        json,
+      );
+    };
+  });
+}
+
+async function follow(run: RunHandle, { progress }: RunFlags): Promise<unknown> {
+  if (progress ?? process.stderr.isTTY) {
+    printNote(`Run ${run.id}`);
+    for await (const event of run.watch()) printNote(describeEvent(event));
+  }
+  return run.result();
+}
+
+function giveUp(run: RunHandle, { timeout }: RunFlags): Promise<never> {
+  return new Promise((_resolve, reject) => {
+    const fail = (reason: string, exitCode: number): void =>
+      reject(new Failure(`${reason} The run goes on: windrow runs show ${run.id}`, exitCode));
+    void stopSignal().then((signal) => fail('Stopped waiting.', exitCodeOf(signal)));
+    if (timeout === undefined) return;
+    const timeoutMs = Math.min(timeout, TIMEOUT_MAX_MS);
+    setTimeout(() => fail('No result within --timeout.', Exit.unavailable), timeoutMs);
+  });
+}
+
+export function describeEvent(event: WatchEvent): string {
+  const at = textOf(event.at);
+  if (event.type === 'progress') return `${at}  progress  ${textOf(event.progress)}`;
+  if (event.type === 'status') {
+    return `${at}  ${event.status}${event.attempt > 1 ? ` (attempt ${event.attempt})` : ''}`;
+  }
+  const fields = Object.keys(event.fields).length > 0 ? ` ${textOf(event.fields)}` : '';
+  return `${at}  ${event.level}  ${event.message}${fields}`;
+}

@@ -1,0 +1,138 @@
+// The flags that say where a cluster is, and a client that lasts as long as one command.
+
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { createSecureContext } from 'node:tls';
+import type { Command } from 'commander';
+import { pino } from 'pino';
+import { ConfigurationError } from '#core';
+import type { Client, ClientOptions, RedisTarget, SiloOptions } from '#windrow';
+import { Exit, Failure } from './failure.js';
+import { define, flag, withVariable } from './flags.js';
+import * as parse from './parse.js';
+
+export interface ConnectionFlags {
+  store?: RedisTarget;
+  cluster?: string;
+  minReplicas?: number;
+  tlsCa?: Buffer;
+  tlsCert?: Buffer;
+  tlsKey?: Buffer;
+  tlsServername?: string;
+}
+
+export interface ClientFlags extends ConnectionFlags {
+  app?: string;
+  json?: boolean;
+  callTimeout?: number;
+}
+
+export interface PageFlags extends ClientFlags {
+  limit: number;
+  cursor?: string;
+}
+
+type Flags = Parameters<typeof define>[1];
+
+export function connectionFlags(): Flags {
+  return [
+    flag(
+      '--store <url>',
+      'redis://…, rediss://…, file:DIR or JSON (default: file:.windrow)',
+      parse.store,
+    ),
+    flag('--cluster <name>', "the cluster's name (default: default)", parse.someText),
+    flag('--call-timeout <duration>', 'how long a call waits (default: 30s)', parse.duration(1)),
+    flag('--min-replicas <count>', 'replicas that must confirm a write', parse.wholeNumber(0)),
+    flag(
+      '--tls-ca <file>',
+      "the authority that signed the silos' certificates",
+      parse.fileContents,
+    ),
+    flag('--tls-cert <file>', "this process's certificate", parse.fileContents),
+    flag('--tls-key <file>', "that certificate's key", parse.fileContents),
+    flag('--tls-servername <name>', "the name in the silos' certificates", parse.someText),
+  ].map((option) => withVariable(option).helpGroup('Connection:'));
+}
+
+export function jsonFlag(): Flags[number] {
+  return flag('--json', 'print JSON, for scripts');
+}
+
+export function pageFlags(): Flags {
+  return [
+    flag('--limit <count>', 'the size of the page', parse.wholeNumber(1, 1_000), '50'),
+    flag('--cursor <cursor>', 'go on from the page before', parse.someText),
+    jsonFlag(),
+  ];
+}
+
+/** The app's options, with the flags and variables that were given laid over them. */
+export function overlay(app: SiloOptions, flags: ConnectionFlags & SiloOptions): SiloOptions {
+  const { tlsCa: ca, tlsCert: cert, tlsKey: key, tlsServername: servername, ...rest } = flags;
+  const given = Object.entries({ ca, cert, key, servername }).filter(([, value]) => value);
+  if (given.length === 0) return { ...app, ...rest };
+  const tls = { ...app.tls, ...Object.fromEntries(given) };
+  if (!tls.cert !== !tls.key) throw new ConfigurationError('Give both --tls-cert and --tls-key.');
+  if (ca !== undefined && !ca.includes('-----BEGIN ')) {
+    throw new ConfigurationError('--tls-ca must be a file of PEM certificates.');
+  }
+  try {
+    createSecureContext(tls);
+  } catch (error) {
+    const { message } = error as Error;
+    throw new ConfigurationError(`--tls-cert and --tls-key must be a PEM pair (${message}).`);
+  }
+  return { ...app, ...rest, tls };
+}
+
+export async function loadApp(path: string): Promise<SiloOptions> {
+  return (await import('#windrow/app-module')).loadApp(path);
+}
+
+export function clientOptionsOf(options: SiloOptions): ClientOptions {
+  const { store, cluster, tls, minReplicas, callTimeout, limits } = options;
+  return { store, cluster, tls, minReplicas, callTimeout, limits };
+}
+
+export async function withClient(
+  options: ClientOptions,
+  work: (client: Client) => Promise<void>,
+): Promise<void> {
+  const { connect } = await import('#windrow');
+  const client = await connect({ ...options, logger: pino({ level: 'silent' }) });
+  try {
+    await work(client);
+  } finally {
+    await client.close();
+  }
+}
+
+/** `prepare` checks the arguments before anything is opened, and returns the work. */
+export function defineClientCommand<Own extends ClientFlags>(
+  command: Command,
+  flags: Flags,
+  prepare: (flags: Own, args: string[]) => (client: Client) => Promise<void>,
+): void {
+  const description = "load the app's options and @serializable classes";
+  const app = withVariable(flag('--app <file>', description, parse.someText));
+  const all = [...flags, ...connectionFlags(), app.helpGroup('Connection:')];
+  define<Own>(command, all, async (given, args) => {
+    const work = prepare(given, args);
+    const options = overlay(given.app === undefined ? {} : await loadApp(given.app), given);
+    checkStoreExists(options);
+    await withClient(clientOptionsOf(options), work);
+  });
+}
+
+/** Connecting would make an empty store, and show a command in the wrong folder an idle cluster. */
+function checkStoreExists({ store }: SiloOptions): void {
+  const target = store ?? (process.env.NODE_ENV === 'production' ? undefined : 'file:.windrow');
+  if (typeof target !== 'string' || !target.startsWith('file:')) return;
+  const path = target.startsWith('file:///') ? new URL(target) : resolve(target.slice(5));
+  if (existsSync(path)) return;
+  throw new Failure(
+    `There is no store at ${path}. Start "windrow dev" there, or set --store or WINDROW_STORE.`,
+    Exit.unavailable,
+  );
+}

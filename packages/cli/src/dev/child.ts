@@ -1,0 +1,32 @@
+// One silo process of `windrow dev`. It stops when told to, or when its parent has gone.
+
+import { once } from 'node:events';
+import { clientOptionsOf } from '../connection.js';
+import { describeFailure } from '../failure.js';
+import { startApp } from '../hosting.js';
+import type { Launch, Report } from './protocol.js';
+
+function report(message: Report): Promise<unknown> {
+  return new Promise((resolve) => process.send?.(message, resolve));
+}
+
+// Ctrl-C reaches the whole group, and the parent decides what follows.
+process.on('SIGINT', () => {});
+// A parent that was killed takes the other end of these with it.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+
+const [{ app, flags, stopTimeoutMs }] = (await once(process, 'message')) as [Launch];
+const stopped = Promise.race(
+  ['message', 'disconnect', 'SIGTERM'].map((name) => once(process, name)),
+);
+try {
+  // Several silos share this machine, so the app's own address would clash.
+  const { silo, options } = await startApp(app, { ...flags, port: 0, advertise: undefined });
+  await report({ options: clientOptionsOf(options) });
+  await stopped;
+  await silo.stop({ timeout: stopTimeoutMs });
+  process.exit(0);
+} catch (error) {
+  await report({ failure: describeFailure(error) });
+  process.exit(1);
+}

@@ -1,0 +1,65 @@
+// The tree of commands, and how a mistake in typing one is reported.
+
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { addCall } from './commands/call.js';
+import { addDashboard } from './commands/dashboard.js';
+import { addDeadLetters } from './commands/dead-letters.js';
+import { addDev } from './commands/dev.js';
+import { addReminders, addSilos } from './commands/lists.js';
+import { addRun } from './commands/run.js';
+import { addRuns } from './commands/runs.js';
+import { addSilo } from './commands/silo.js';
+import { describeFailure, Exit } from './failure.js';
+import { checkVariableNames } from './flags.js';
+import { printNote } from './output.js';
+
+const EPILOGUE = `
+Examples:
+  windrow dev app.ts
+  windrow call Account alice deposit 5
+  windrow run Checkout '{"orderId":7}'
+  windrow runs --status failed
+
+Exit codes:
+  0  done
+  1  the call or the run failed
+  2  a wrong flag, variable, argument or app
+  3  no such grain type, method, job, run or dead letter
+  4  the store or the cluster did not answer, so the outcome may be unknown`;
+
+/** Returns the exit code. */
+export async function runCommand(args: readonly string[]): Promise<number> {
+  try {
+    await createProgram().parseAsync(args, { from: 'user' });
+    return Exit.ok;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? Exit.ok : Exit.usage;
+    const { message, exitCode } = describeFailure(error);
+    printNote(`windrow: ${message}`);
+    return exitCode;
+  }
+}
+
+export function createProgram(): Command {
+  const { version } = createRequire(import.meta.url)('../../../package.json');
+  const program = new Command('windrow')
+    .description('Runs and operates a Windrow cluster.')
+    .version(version)
+    .addHelpText('after', EPILOGUE)
+    .exitOverride()
+    .configureOutput({ outputError: (text) => printNote(`windrow: ${toOneLine(text)}`) })
+    .hook('preAction', checkVariableNames);
+  const commands = [addDev, addSilo, addSilos, addCall, addRun, addRuns, addReminders];
+  for (const add of [...commands, addDeadLetters, addDashboard]) add(program);
+  return program;
+}
+
+/** The value of a misspelt `--flag=value` is left out, since it may hold a password. */
+function toOneLine(complaint: string): string {
+  return complaint
+    .trim()
+    .replace(/^error: /, '')
+    .replace(/^(unknown option '[^=]*)=.*'/s, "$1'")
+    .replace('\n(Did you mean', ' (Did you mean');
+}
