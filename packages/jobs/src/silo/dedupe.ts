@@ -54,9 +54,8 @@ export class Dedupe implements Resident {
       const request = this.requests.shift() as Request;
       const [runId, spec] = request.args as [string, RunSpec];
       try {
-        if (request.method === 'claim') await this.claim(runId, spec);
-        else if (runId === this.runId) this.hold(undefined, undefined);
-        request.resolve(this.runId);
+        if (request.method === 'release' && runId === this.runId) this.hold(undefined, undefined);
+        request.resolve(request.method === 'claim' ? await this.claim(runId, spec) : undefined);
       } catch (error) {
         request.reject(error);
       }
@@ -64,12 +63,18 @@ export class Dedupe implements Resident {
     this.isServing = false;
   }
 
-  private async claim(runId: string, spec: RunSpec): Promise<void> {
-    if (this.runId === runId) return;
-    const [holder] = this.runId === undefined ? [] : await this.silo.gateway.peek([this.runId]);
-    if (holder && !isFinished(holder.status)) return;
+  /** Gives the id of the run that was started or joined. */
+  private async claim(runId: string, spec: RunSpec): Promise<string> {
+    const holderId = this.runId;
+    if (holderId === runId) return runId;
+    const [own, holder] = await this.silo.gateway.peek(holderId ? [runId, holderId] : [runId]);
+    // A claim that is sent again after its run has ended must not take the key: no release follows.
+    const mayRunAgain = spec.parent !== undefined && own?.status !== 'succeeded';
+    if (own?.job === spec.job && isFinished(own.status) && !mayRunAgain) return runId;
+    if (holderId && holder && !isFinished(holder.status)) return holderId;
     this.hold(runId, spec);
     await this.startRun();
+    return runId;
   }
 
   private async startRun(): Promise<void> {
