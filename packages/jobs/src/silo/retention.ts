@@ -12,6 +12,8 @@ const PAGE_SIZE = 1000;
 /** A call that was cut off by a failover is sent again within this time, and must find its run. */
 const COUNT_GRACE_MS = 15_000;
 const PAUSE_MS = 1500;
+/** About ten times what it costs to look at a run. */
+const PAUSE_PER_SKIPPED_MS = 0.1;
 const COUNTED: Shelf[] = ['succeeded', 'canceled'];
 const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'failed'];
 
@@ -41,7 +43,8 @@ export class Retention {
         if (!isDue || this.silo.isDraining || !host.isResponsibleFor(job.name, job.capability))
           continue;
         const skipped = await this.sweepJob(job);
-        this.nextPassAt.set(job.name, host.systemClock.monotonic() + PAUSE_MS + skipped);
+        const pauseMs = PAUSE_MS + skipped * PAUSE_PER_SKIPPED_MS;
+        this.nextPassAt.set(job.name, host.systemClock.monotonic() + pauseMs);
       }
     };
     this.sweeping = passes()
