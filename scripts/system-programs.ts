@@ -28,7 +28,7 @@ const managers: readonly PackageManager[] = [
   { command: 'brew', install: ['install'], packages: usual },
 ];
 
-const BROWSERS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
+export const BROWSERS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 
 function answers(program: string, argument = '--version'): boolean {
   return succeeds(program, [argument], { stdio: 'ignore', timeout: 30_000 });

@@ -10,6 +10,7 @@ ensureBrowser();
 const checks: Record<string, string[]> = {
   lint: ['node_modules/@biomejs/biome/bin/biome', 'check', '.'],
   types: ['node_modules/typescript/bin/tsc', '-p', '.'],
+  'browser types': ['node_modules/typescript/bin/tsc', '-p', 'packages/dashboard/web'],
   tests: ['node_modules/vitest/vitest.mjs', 'run', ...process.argv.slice(2)],
 };
 
