@@ -29,6 +29,8 @@ const CLOSED = 4;
 const PROBATION_CHECK_MS = 100;
 /** A busy grain that commits this long after its activation has not killed its silo. */
 const PROBATION_CHECKS_MIN = 10;
+/** Nor has one that lives this long, and is kept only by streams, timers or background work. */
+const PROBATION_CHECKS_MAX = 600;
 
 interface Closing {
   reason: DeactivationReason;
@@ -231,6 +233,8 @@ export class Cell extends StoredCell implements Sleeper {
     const envelope = unpackEnvelope(body);
     this.token = token;
     this.number = number;
+    // A placeholder goes with the next commit.
+    this.isBodyChanged = body?.length === 1 && !envelope.isWorking;
     this.wakeAt = envelope.wakeAt;
     this.wasWorking = envelope.isWorking;
     this.storedWakeAt = envelope.isWorking ? undefined : (envelope.wakeAt ?? null);
@@ -270,7 +274,9 @@ export class Cell extends StoredCell implements Sleeper {
       if (!this.canCommit) return;
       const isDue = (this.wakeAt ?? Infinity) <= this.host.clock.now() + 1_000;
       const hasProgressed = checks >= PROBATION_CHECKS_MIN && this.number > number;
-      if (hasProgressed || !(this.isBusy || isDue)) this.changes().resetDeaths = true;
+      const isAtWork = this.hasUnfinishedWork || this.tenant?.isRunning;
+      const isBusy = checks < PROBATION_CHECKS_MAX ? this.isBusy : isAtWork;
+      if (hasProgressed || !(isBusy || isDue)) this.changes().resetDeaths = true;
       else this.#watchProbation(checks + 1, this.number);
     });
   }

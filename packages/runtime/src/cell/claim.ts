@@ -2,6 +2,7 @@
 // parts company with innocent grains; if they still die it is quarantined.
 
 import { type CommitOperation, OverloadedError, type RecordAddress, siloIdOf, sleep } from '#core';
+import { PLACEHOLDER_BODY } from '../commit/envelope.js';
 import type { FinalOutcome } from '../commit/group-commit.js';
 import type { CellHost } from './host.js';
 
@@ -40,12 +41,13 @@ export async function claim(
   return isWanted() ? claimOnce(host, record) : { hint: undefined };
 }
 
-/** Gives a record back with its body as it was. */
+/** Gives a record back as it was. An empty one stays if its count of dead owners matters. */
 export function bareRelease(
   { id, partition }: RecordAddress,
   claimed: Claimed,
   changes?: Partial<CommitOperation>,
 ): CommitOperation {
+  const isSuspect = claimed.deaths >= BACK_OFF_AT_DEATHS;
   return {
     kind: 'commit',
     id,
@@ -53,7 +55,7 @@ export function bareRelease(
     token: claimed.token,
     number: claimed.number + 1,
     create: false,
-    body: undefined,
+    body: isSuspect && claimed.body === undefined ? PLACEHOLDER_BODY : undefined,
     wakeAt: undefined,
     index: undefined,
     clearRows: false,

@@ -26,6 +26,8 @@ export interface Envelope {
 }
 
 const NO_BODY = new Uint8Array(0);
+/** Says nothing, but keeps a store from deleting the record. */
+export const PLACEHOLDER_BODY: Uint8Array = new Uint8Array(1);
 
 export function packEnvelope({ wakeAt, isWorking, outbox, content }: Envelope): Uint8Array {
   const flags =
