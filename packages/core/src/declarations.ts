@@ -28,9 +28,10 @@ export interface FieldDeclaration {
 
 interface Declarations {
   grains: WeakMap<object, GrainDeclaration>;
-  /** Standard decorators are not told the class, so until an instance is made this is all. */
+  /** For compilers whose standard decorators get no metadata object. */
   methodsByFunction: WeakMap<object, MethodDeclaration>;
-  methodsByPrototype: WeakMap<object, Map<string, MethodDeclaration>>;
+  /** By the class's prototype, or in standard mode by its metadata object. */
+  methodsByOwner: WeakMap<object, Map<string, MethodDeclaration>>;
   fieldsByPrototype: WeakMap<object, Set<FieldDeclaration>>;
   /** Set only while the runtime constructs a grain. */
   contextForConstructor: GrainContext | undefined;
@@ -41,12 +42,30 @@ const shared = globalThis as { [KEY]?: Declarations };
 shared[KEY] ??= {
   grains: new WeakMap(),
   methodsByFunction: new WeakMap(),
-  methodsByPrototype: new WeakMap(),
+  methodsByOwner: new WeakMap(),
   fieldsByPrototype: new WeakMap(),
   contextForConstructor: undefined,
 };
 
 export const declarations: Declarations = shared[KEY];
+
+// Compilers give decorators a metadata object only if this symbol exists, and Node lacks it.
+const symbols = Symbol as { metadata?: symbol };
+symbols.metadata ??= Symbol.for('Symbol.metadata');
+
+/**
+ * `prototypes` runs from a class up to the one that has the method. All are asked, since a class
+ * decorator may have moved the metadata to a subclass.
+ */
+export function methodDeclarationOf(prototypes: object[], name: string): MethodDeclaration {
+  const { methodsByFunction, methodsByOwner } = declarations;
+  const prototype = prototypes.at(-1) as object;
+  const metadata = prototypes.map(
+    (each) => Object.getOwnPropertyDescriptor(each.constructor, symbols.metadata as symbol)?.value,
+  );
+  const found = [prototype, ...metadata].map((owner) => methodsByOwner.get(owner)?.get(name));
+  return Object.assign({}, methodsByFunction.get(Reflect.get(prototype, name)), ...found);
+}
 
 /** From `prototype` up to, but not including, `Object.prototype`. */
 export function prototypeChain(prototype: object): object[] {

@@ -5,7 +5,6 @@ import {
   type FieldDeclaration,
   type MethodDeclaration,
   type Placement,
-  prototypeChain,
 } from './declarations.js';
 import { ConfigurationError } from './errors.js';
 import type { Grain } from './grain.js';
@@ -123,9 +122,9 @@ function declareField(prototype: object, field: FieldDeclaration): void {
   else fields.add(field);
 }
 
-function declareMethod(prototype: object, name: string, declared: MethodDeclaration): void {
-  const methods = declarations.methodsByPrototype.get(prototype) ?? new Map();
-  declarations.methodsByPrototype.set(prototype, methods);
+function declareMethod(owner: object, name: string, declared: MethodDeclaration): void {
+  const methods = declarations.methodsByOwner.get(owner) ?? new Map();
+  declarations.methodsByOwner.set(owner, methods);
   methods.set(name, { ...methods.get(name), ...declared });
 }
 
@@ -156,15 +155,6 @@ function declareStandardMethod(
 ): void {
   const { methodsByFunction } = declarations;
   methodsByFunction.set(method, { ...methodsByFunction.get(method), ...declared });
-  // Another decorator may wrap the function. The first instance shows which class has it.
-  let isPlaced = false;
-  context.addInitializer(function (this: unknown) {
-    if (isPlaced) return;
-    isPlaced = true;
-    const owners = prototypeChain(Object.getPrototypeOf(this)).filter((prototype) =>
-      Object.hasOwn(prototype, name),
-    );
-    const owner = owners.find((each) => Reflect.get(each, name) === method) ?? owners.at(-1);
-    if (owner !== undefined) declareMethod(owner, name, declared);
-  });
+  // Another decorator may wrap the function, so the class's metadata object is the surer key.
+  if (context.metadata) declareMethod(context.metadata, name, declared);
 }

@@ -6,6 +6,7 @@ import {
   type FieldDeclaration,
   type GrainDeclaration,
   invalidOption,
+  methodDeclarationOf,
   persistentFieldsOf,
   prototypeChain,
 } from '#core';
@@ -31,13 +32,13 @@ export class GrainType {
   readonly name: string;
   /** How a turn with no decorator is scheduled. */
   readonly mode: Mode;
-  methods = new Map<string, Method>();
+  readonly methods = new Map<string, Method>();
   /** Known once the first instance is made. */
   fields: FieldDeclaration[] | undefined;
   /** Shared by the activations whose fields start out the same. */
   initialValues: unknown[] | undefined;
   /** Following a turn across its awaits has a cost, so it starts when this type first needs it. */
-  tracksTurns = false;
+  tracksTurns: boolean;
   readonly #class: new () => object;
   /** The class's own prototypes, without that of `Grain`. */
   readonly #prototypes: object[];
@@ -56,6 +57,8 @@ export class GrainType {
     this.name = declaration.name;
     this.mode = declaration.reentrant ? Mode.reentrant : Mode.exclusive;
     this.#prototypes = chain.slice(0, -1);
+    // It may run a task of its own, whose first save() must not pass for that of some turn.
+    this.tracksTurns = this.#prototypes.some((each) => Object.hasOwn(each, 'onDeactivate'));
     this.#findMethods();
     this.#checkStateless(persistentFieldsOf(this.#class.prototype));
   }
@@ -98,7 +101,6 @@ export class GrainType {
     }
     this.#checkStateless(fields);
     this.fields = fields;
-    this.#findMethods();
   }
 
   #checkStateless([field]: FieldDeclaration[]): void {
@@ -110,7 +112,6 @@ export class GrainType {
 
   #findMethods(): void {
     const seen = new Set(UNREACHABLE);
-    this.methods = new Map();
     for (const prototype of this.#prototypes) {
       for (const name of Object.getOwnPropertyNames(prototype)) {
         if (seen.has(name) || name in Object.prototype) continue;
@@ -122,10 +123,8 @@ export class GrainType {
   }
 
   #method(prototype: object, name: string, body: object): Method {
-    const declared = {
-      ...declarations.methodsByFunction.get(body),
-      ...declarations.methodsByPrototype.get(prototype)?.get(name),
-    };
+    const upToOwner = this.#prototypes.slice(0, this.#prototypes.indexOf(prototype) + 1);
+    const declared = methodDeclarationOf(upToOwner, name);
     const traits: MethodTraits = {};
     if (declared.readOnly) traits.isReadOnly = true;
     if (isAsyncGenerator(body)) traits.isStream = true;
