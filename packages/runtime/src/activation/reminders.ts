@@ -42,6 +42,8 @@ export class ReminderBook {
   /** The face that the grain sees. `change` throws if the current turn may not write. */
   static facade(activation: Activation, change: () => Changes): Reminders {
     const book = (): ReminderBook => {
+      // While the grain is constructed its reminders are not loaded, and this throws.
+      if (activation.journal === undefined) change();
       activation.use().reminders ??= new ReminderBook(activation, []);
       return activation.use().reminders as ReminderBook;
     };

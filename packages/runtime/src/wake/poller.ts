@@ -24,6 +24,8 @@ interface Woken {
   at: number;
   /** On the monotonic clock. `Infinity` while the wake is in flight. */
   endedAt: number;
+  /** It came before the time, so the grain may have been collected again by then. */
+  wasEarly?: boolean;
 }
 
 export class Poller {
@@ -91,7 +93,8 @@ export class Poller {
           entry.at <= clock.now() &&
           systemClock.monotonic() - last.endedAt >= WAKE_AGAIN_MS;
         if (isStuck && clock.now() - entry.at >= WAKE_AGAIN_MS / 2) this.#stepBack(entry);
-        seen.set(entry.id, isRepeat && !isStuck ? last : this.#wake(entry));
+        const isMissed = last?.wasEarly && last.endedAt < Infinity && entry.at <= clock.now();
+        seen.set(entry.id, isRepeat && !isStuck && !isMissed ? last : this.#wake(entry));
       }
       if (page.length < PAGE_ENTRIES) break;
       after = page.at(-1);
@@ -104,7 +107,7 @@ export class Poller {
     const { type, key } = splitGrainId(entry.id);
     if (hostsFor(view, type).length === 0)
       return { at: entry.at, endedAt: systemClock.monotonic() };
-    const woken = { at: entry.at, endedAt: Infinity };
+    const woken = { at: entry.at, endedAt: Infinity, wasEarly: entry.at > this.#host.clock.now() };
     const end = (): void => {
       woken.endedAt = systemClock.monotonic();
       this.#inFlightCount -= 1;
