@@ -27,6 +27,7 @@ export class Housekeeping {
   #silentRounds = 0;
   #sweepCursor: string | undefined;
   #sweptDeathCount = 0;
+  #sweptAsId = '';
   #sweepingDeathCount = 0;
 
   constructor(core: SiloCore, membership: Membership) {
@@ -37,6 +38,7 @@ export class Housekeeping {
   start(scheduler: Scheduler): void {
     const every = (periodMs: number, chore: () => unknown): Timer =>
       repeat(this.#core.systemClock, periodMs, chore);
+    this.#sweptAsId = this.#core.siloId;
     this.#timers = [
       every(PROBE_PERIOD_MS, () => {
         sendProbes(scheduler);
@@ -105,10 +107,15 @@ export class Housekeeping {
     this.isStoreNearlyFull = (await environment.store.memoryPressure()) > STORE_PRESSURE_MAX;
     const deathCount = view.counter - view.members.length;
     const isDue = this.#sweepCursor !== undefined || deathCount !== this.#sweptDeathCount;
-    if (!isDue || !lease.holds() || byHash(view.members, 'sweep')?.id !== siloId) return;
+    // The claims of an evicted silo can land after that sweep, so it makes one of its own.
+    const hasRejoined = this.#sweptAsId !== siloId;
+    const isChosen = byHash(view.members, 'sweep')?.id === siloId;
+    if (!lease.holds() || !(hasRejoined || (isDue && isChosen))) return;
     if (this.#sweepCursor === undefined) this.#sweepingDeathCount = deathCount;
     const { writer } = this.#membership;
     this.#sweepCursor = await environment.store.sweep(writer, this.#sweepCursor, SWEEP_RECORDS);
-    if (this.#sweepCursor === undefined) this.#sweptDeathCount = this.#sweepingDeathCount;
+    if (this.#sweepCursor !== undefined) return;
+    this.#sweptDeathCount = this.#sweepingDeathCount;
+    this.#sweptAsId = siloId;
   }
 }
