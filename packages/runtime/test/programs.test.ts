@@ -1,0 +1,56 @@
+// What needs a compiler or a process of its own.
+
+import { execFile } from 'node:child_process';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { afterAll, expect, test } from 'vitest';
+
+const root = fileURLToPath(new URL('../../..', import.meta.url));
+const programs = fileURLToPath(new URL('programs', import.meta.url));
+// Inside the package, so that compiled programs can import it by name.
+await mkdir(join(root, '.scratch'), { recursive: true });
+const folder = await mkdtemp(join(root, '.scratch', 'programs-'));
+afterAll(() => rm(folder, { recursive: true, force: true }));
+
+async function node(...args: string[]) {
+  const env = { ...process.env, WINDROW_STORE: `file:${folder}` };
+  const run = promisify(execFile)(process.execPath, args, { env, cwd: root });
+  return (await run.catch((error) => expect.fail(`${error.message}${error.stdout}`))).stdout;
+}
+
+async function resultOf(...args: string[]) {
+  return JSON.parse(await node('--conditions=windrow-source', '--import', 'tsx', ...args));
+}
+
+test.each([false, true])('with experimentalDecorators: %s', async (experimentalDecorators) => {
+  const outDir = join(folder, `${experimentalDecorators}`);
+  const config = {
+    extends: join(root, 'tsconfig.base.json'),
+    compilerOptions: {
+      experimentalDecorators,
+      outDir,
+      rootDir: root,
+      typeRoots: [join(root, 'node_modules/@types')],
+    },
+    files: ['decorated.ts', 'types.ts'].map((name) => join(programs, name)),
+  };
+  await writeFile(`${outDir}.json`, JSON.stringify(config));
+  await node('node_modules/typescript/bin/tsc', '-p', `${outDir}.json`);
+  expect(await resultOf(join(outDir, 'packages/runtime/test/programs/decorated.js'))).toEqual({
+    derived: ['READ_ONLY', 'ok'],
+    base: ['ok', 'READ_ONLY'],
+    released: 'ok',
+    letters: 'ab',
+    states: [{ base: 1 }, { base: 1, derived: 2 }],
+  });
+});
+
+test('idle grains are collected before a small heap runs out', async () => {
+  expect(await resultOf('--max-old-space-size=128', join(programs, 'crowded.ts'))).toEqual({
+    visits: 2_000,
+    again: 2,
+    reasons: ['memory', 'shutdown'],
+  });
+});
