@@ -49,21 +49,23 @@ async function remoteCall(parameters: Parameters): Promise<Figures> {
   });
   await once(socket, 'open');
   const send = batcher(256, (batch) => socket.send(packr.pack(batch)));
-  const waiting = new Map<number, (value: { i: number }) => void>();
+  const waiting = new Map<number, (value: unknown) => void>();
   socket.on('message', (frame: Buffer) => {
     const replies = packr.unpack(frame);
     for (let i = 0; i < replies.length; i += 2) {
-      waiting.get(replies[i])?.(replies[i + 1]);
+      check(replies[i + 1].i === replies[i], 'the echo');
+      waiting.get(replies[i])?.(undefined);
       waiting.delete(replies[i]);
     }
   });
-  return closedLoop(parameters, async (i) => {
-    const reply = await new Promise<{ i: number }>((resolve) => {
-      waiting.set(i, resolve);
-      send(i, `key-${i % parameters.size}`, 'echo', { i, text: 'hello' });
-    });
-    check(reply.i === i, 'the echo');
-  });
+  return closedLoop(
+    parameters,
+    (i) =>
+      new Promise((resolve) => {
+        waiting.set(i, resolve);
+        send(i, `key-${i % parameters.size}`, 'echo', { i, text: 'hello' });
+      }),
+  );
 }
 
 const COMMIT = `

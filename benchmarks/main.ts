@@ -106,8 +106,12 @@ const command = new Command('npm run bench --')
   .option('--no-peers', 'measure Windrow alone')
   .option('--profile', "one run that writes .cpuprofile files of the timed part's silo and client")
   .option('--node <path>', "the Node to measure on (default: the peers' for them, else this one)")
-  .option('--timeout <seconds>', 'for one run of one workload', wholeNumber, 90)
+  .option('--timeout <seconds>', 'for one run of one workload', wholeNumber, 120)
   .option('--list', 'name the rows')
   .option('--report', 'print the last results as Markdown, and draw docs/performance.svg')
+  .addHelpText(
+    'after',
+    '\nNeeds redis-server. The peers also need Linux, unshare, ip and PostgreSQL.',
+  )
   .action(run);
 await command.parseAsync().catch((error: Error) => command.error(error.message));

@@ -89,7 +89,7 @@ function bounded(
   metric: Row['metric'],
   limit: number,
 ): Row {
-  return { name, title, metric, limit, windrow: windrow(workload, { size }) };
+  return { name, title, metric, limit, windrow: windrow(workload, { ...SHORT, size }) };
 }
 
 // biome-ignore format: a table
@@ -97,7 +97,7 @@ const scale: Row[] = [
   bounded(['failover', "A killed silo's grains all answer again"],
     ['failover', 1000], 'totalMs', 2000),
   bounded(['idle-heap', 'Heap of 1,000,000 idle activations'],
-    ['idleHeap', 1_000_000], 'bytesEach', 1024),
+    ['idleHeap', 1_000_000], 'bytesEach', 1000),
   growth(['idle-cpu', "An idle cluster's CPU, with # far-off reminders"],
     ['idleCluster', { durationMs: 3000 }], [0, 1_000_000], 'cpuMsPerSecond'),
   growth(['idle-traffic', "An idle cluster's Redis traffic, with # far-off reminders"],
@@ -105,7 +105,7 @@ const scale: Row[] = [
   growth(['many-steps', 'One run of # steps'], ['manySteps'], [1000, 100_000]),
   growth(['many-children', 'One run of # children'], ['manyChildren'], [1000, 100_000]),
   bounded(['resume', 'A history of 100,000 steps resumes, with the lease kept'],
-    ['resume', 100_000], 'totalMs', 2000),
+    ['manySteps', 100_000], 'resumeMs', 2000),
   bounded(['suspended', 'Activations held by 100,000 suspended runs'],
     ['suspended', 100_000], 'resident', 0),
   bounded(['run-recovery', "A killed silo's runs all go on, unprompted"],
@@ -140,8 +140,9 @@ const wide: Row[] = [
   growth(['listing', 'Listing # runs'], ['listing'], [1000]),
   growth(['migration', 'Migrating # grains'], ['migration'], [1000]),
   growth(['drain', 'Draining # activations'], ['drain'], [10_000]),
-  growth(['embedded', 'Durable increments on the embedded store, # grains'],
-    ['increment', { store: 'embedded' }], [1000]),
+  growth(['embedded', 'First writes to # grains on the embedded store'],
+    ['coldCalls', { store: 'embedded' }], [2000]),
+  variant('increment', 'embedded', 'on the embedded store', { store: 'embedded' }),
   growth(['test-cluster', '# calls and ticks in a TestCluster'], ['testCluster'], [500]),
   growth(['start-up', 'Starting a silo, with # grains and runs stored'],
     ['startUp'], [500], 'totalMs'),

@@ -11,6 +11,7 @@ export const UNITS = {
   medianMs: ' ms',
   p99Ms: ' ms',
   totalMs: ' ms',
+  resumeMs: ' ms',
   eachUs: ' µs each',
   kilobyteUs: ' µs/KB',
   bytesEach: ' B each',

@@ -11,7 +11,9 @@ function verdict({ error, holds }: Result): string {
   return holds === undefined ? '' : holds ? 'yes' : 'NO';
 }
 
-function cpu({ figures = {} }: Result): string {
+function cpu({ metric, figures = {} }: Result): string {
+  // That trial's CPU time is of taking the steps.
+  if (metric === 'resumeMs') return '';
   const { clientCpuUs, siloCpuUs, redisCpuUs } = figures;
   return clientCpuUs ? [clientCpuUs, siloCpuUs, redisCpuUs].map(number).join(' / ') : '';
 }
@@ -37,7 +39,7 @@ export function cells(result: Result): string[] {
 /** Names every Node and number of runs, since saved rows may come from different invocations. */
 export function method(results: Result[]): string {
   const all = (pick: (result: Result) => unknown): string =>
-    [...new Set(results.map(pick))].join(' or ');
+    [...new Set(results.filter(({ error }) => !error).map(pick))].join(' or ') || '-';
   return `Node ${all(({ node }) => node)}; runs of each: ${all(({ runs }) => runs.windrow.length)}.`;
 }
 

@@ -1,5 +1,5 @@
 // Moleculer: an echo in one process, or between two over its TCP transporter. It has no logger,
-// validator, metrics or tracing.
+// validator, metrics or tracing. It listens on every interface, so it runs only in the namespace.
 
 import { type Context, ServiceBroker } from 'moleculer';
 import { check, closedLoop, type Figures, type Parameters } from '../harness/load.js';

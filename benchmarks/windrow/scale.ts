@@ -15,7 +15,7 @@ import {
 } from '../harness/load.js';
 import { kill } from '../harness/worker.js';
 import * as app from './app.js';
-import { addSilo, type Bed, countRuns, resident, startBed } from './bed.js';
+import { addSilo, countRuns, resident, startBed } from './bed.js';
 
 const YEAR_MS = 365 * 24 * 3_600_000;
 
@@ -59,7 +59,7 @@ export async function idleHeap(parameters: Parameters): Promise<Figures> {
 
 /** CPU of two silos and Redis, and the bytes between them, while nothing is due. */
 export async function idleCluster(parameters: Parameters): Promise<Figures> {
-  const { client, store, silos } = await startBed(parameters, 2);
+  const { client, store, silos } = await startBed(parameters, 2, ['--expose-gc']);
   const { size, durationMs } = parameters;
   const dueAt = Date.now() + YEAR_MS;
   await forEach(size, (i) => client.grain(app.Alarm, String(i)).arm(dueAt + i), 1024);
@@ -69,13 +69,11 @@ export async function idleCluster(parameters: Parameters): Promise<Figures> {
   }
   await until(async () => sum(await Promise.all(silos.map((s) => resident(s, 'Alarm')))) === 0);
   await client.close();
-  // Fresh silos, so that the figure is not of collecting the set-up's garbage.
-  await Promise.all(silos.map((silo) => silo.ask('stop')));
-  await Promise.all(silos.map(kill));
-  const fresh = await Promise.all(silos.map(() => addSilo(store)));
+  // The figure is not to be of collecting the set-up's garbage.
+  await Promise.all(silos.map((silo) => silo.ask('heapBytes')));
   await delay(durationMs / 2);
   const cpuMs = async (): Promise<number> =>
-    sum(await Promise.all(fresh.map((silo) => silo.ask('cpuUs')))) / 1000 +
+    sum(await Promise.all(silos.map((silo) => silo.ask('cpuUs')))) / 1000 +
     (await store.info('used_cpu_sys', 'used_cpu_user')) * 1000;
   const bytes = (): Promise<number> =>
     store.info('total_net_input_bytes', 'total_net_output_bytes');
@@ -88,53 +86,46 @@ export async function idleCluster(parameters: Parameters): Promise<Figures> {
   };
 }
 
-/** Times one run, after enough small ones that the smaller size is not just the colder one. */
-async function oneLongRun(
-  parameters: Parameters,
-  run: (bed: Bed, count: number) => Promise<boolean>,
-): Promise<Figures> {
-  const bed = await startBed(parameters);
-  const checked = async (count: number): Promise<Work> => {
-    check(await run(bed, count), 'the result');
+/** Small runs, so that the smaller size is not just the colder one. */
+function warmUp({ size }: Parameters, run: (count: number) => Promise<unknown>): Promise<Work> {
+  return forEach(4, () => run(Math.min(1000, size)), 1);
+}
+
+export async function manyChildren(parameters: Parameters): Promise<Figures> {
+  const { client, measure } = await startBed(parameters);
+  const gather = async (count: number): Promise<Work> => {
+    check((await client.jobs.run(app.fanOut, count)) === (count * (count + 1)) / 2, 'the sum');
     return { count };
   };
-  await forEach(8, () => checked(Math.min(1000, parameters.size)), 1);
-  return bed.measure(() => checked(parameters.size));
+  await warmUp(parameters, gather);
+  return measure(() => gather(parameters.size));
 }
 
-export function manySteps(parameters: Parameters): Promise<Figures> {
-  return oneLongRun(
-    parameters,
-    async ({ client }, count) => (await client.jobs.run(app.steps, { from: 0, count })) === count,
-  );
-}
-
-export function manyChildren(parameters: Parameters): Promise<Figures> {
-  return oneLongRun(
-    parameters,
-    async ({ client }, n) => (await client.jobs.run(app.fanOut, n)) === (n * (n + 1)) / 2,
-  );
-}
-
-/** From an event to the result, on a new silo that has only the stored history. */
-export async function resume(parameters: Parameters): Promise<Figures> {
-  const { client, store, silo, silos, measure } = await startBed(parameters);
+/**
+ * Times a run's steps, taken in turn. `resumeMs` is then from an event to the run's result, on a
+ * new silo that has only the stored history.
+ */
+export async function manySteps(parameters: Parameters): Promise<Figures> {
+  const { client, store, silo, measure } = await startBed(parameters);
   const { size } = parameters;
-  const run = await client.jobs.trigger(app.waiter, size);
-  await until(async () => (await run.info()).status === 'suspended', 100);
+  await warmUp(parameters, (count) => client.jobs.run(app.steps, { from: 0, count }));
+  const run = client.jobs.get('long');
+  const figures = await measure(async () => {
+    await client.jobs.trigger(app.waiter, size, { id: run.id });
+    await until(async () => (await run.info()).status === 'suspended', 10);
+    return { count: size };
+  });
   await silo.ask('stop');
   await kill(silo);
   const successor = await addSilo(store);
-  silos.push(successor);
   check((await successor.ask('stats')).residentRuns === 0, 'the run is not in memory');
-  const figures = await measure(async () => {
-    await run.send('go', 1);
-    check((await run.result()) === size + 1, 'the result');
-    return { count: size };
-  });
+  const sentAt = performance.now();
+  await run.send('go', 1);
+  check((await run.result()) === size + 1, 'the result');
+  const resumeMs = performance.now() - sentAt;
   const member = (await client.admin.silos()).find(({ id }) => id === successor.id);
   check(member?.status === 'active', 'the silo keeps its lease');
-  return figures;
+  return { ...figures, resumeMs };
 }
 
 /** How many runs are still in memory, at most ten seconds after the last was suspended. */
