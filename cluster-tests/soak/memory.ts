@@ -1,0 +1,76 @@
+// Samples the memory of the silos and of Redis, and judges whether it is flat.
+
+import { Redis } from 'ioredis';
+import type { Rig, RiggedSilo } from '../support/rig.js';
+
+export interface Sample {
+  atMs: number;
+  /** After a full collection, heap and buffers, in the one silo that is never ended. */
+  elderBytes: number;
+  /** The same, for the largest of the others. */
+  othersBytes: number;
+  /** Of all keys, but for `markerBytes`. */
+  redisBytes: number;
+  /** What the grains that take keyed calls have stored. A key is remembered for 24 hours. */
+  markerBytes: number;
+}
+
+export const MIB = 1024 * 1024;
+
+/** Finished runs are kept for five minutes, so the store fills until then. */
+const SETTLED_AT_MS = 5.5 * 60_000;
+const SAMPLES_MIN = 4;
+const GROWTH_MAX = 1.2;
+const MARKER_KEY = /\}[rw]:(Account|Register)\/.*\/(account|register)\/[\d.]+$/;
+
+export async function sample({ silos, redis }: Rig, atMs: number): Promise<Sample> {
+  const sizeOf = async ({ process }: RiggedSilo): Promise<number> => {
+    const { heapUsed, arrayBuffers } = await process.memory();
+    return heapUsed + arrayBuffers;
+  };
+  const [elderBytes = 0, ...others] = await Promise.all(silos.map(sizeOf));
+  const found = {
+    atMs,
+    elderBytes,
+    othersBytes: Math.max(...others),
+    redisBytes: 0,
+    markerBytes: 0,
+  };
+  const connection = new Redis(redis.url);
+  for await (const keys of connection.scanStream({ count: 1_000 }) as AsyncIterable<string[]>) {
+    const sizes = await Promise.all(
+      keys.map((key) => connection.memory('USAGE', key, 'SAMPLES', 0)),
+    );
+    for (const [at, key] of keys.entries()) {
+      found[MARKER_KEY.test(key) ? 'markerBytes' : 'redisBytes'] += sizes[at] ?? 0;
+    }
+  }
+  connection.disconnect();
+  return found;
+}
+
+/** Compares the two halves of the samples that were taken after the store had settled. */
+export function judge(
+  samples: Sample[],
+  measure: keyof Sample,
+): { text: string; isGrowing: boolean } {
+  const values = samples.filter(({ atMs }) => atMs >= SETTLED_AT_MS).map((each) => each[measure]);
+  if (values.length < SAMPLES_MIN) {
+    return { text: 'too short to tell, as runs are kept for five minutes', isGrowing: false };
+  }
+  const half = Math.floor(values.length / 2);
+  const [early, late] = [mean(values.slice(0, half)), mean(values.slice(-half))];
+  const isGrowing = late > early * GROWTH_MAX;
+  return {
+    text: `${isGrowing ? 'GROWING' : 'flat'} (${inMib(early)}, then ${inMib(late)})`,
+    isGrowing,
+  };
+}
+
+export function inMib(bytes: number): string {
+  return `${(bytes / MIB).toFixed(1)} MiB`;
+}
+
+function mean(values: number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}

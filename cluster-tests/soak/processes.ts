@@ -1,0 +1,102 @@
+// Three silo processes on Redis, under the audited load and random faults. It goes in rounds: some
+// faults, then a check of every promise, then a sample of memory.
+
+import { randomInt } from 'node:crypto';
+import { audit, type Progress } from '../support/audit.js';
+import {
+  BRIEF_FAULTS,
+  ENDINGS,
+  EVICTIONS,
+  type Fault,
+  HOLD_MS,
+  Rig,
+  type RiggedSilo,
+} from '../support/rig.js';
+import { inMib, judge, type Sample, sample } from './memory.js';
+import { longestSilenceMs } from './probe.js';
+
+const FAULTS: Record<string, Fault> = { ...ENDINGS, ...BRIEF_FAULTS, ...EVICTIONS };
+const ROUND_MS = 20_000;
+const GAP_MS = 5;
+
+class Soak {
+  readonly silencesMs = new Map<string, number[]>();
+  readonly #rig: Rig;
+  #deck: string[] = [];
+
+  constructor(rig: Rig) {
+    this.#rig = rig;
+  }
+
+  /** Resolves to the names of the faults. Each comes once before any comes again. */
+  async disturb(progress: Progress): Promise<string[]> {
+    const rig = this.#rig;
+    const names: string[] = [];
+    for (const endsAt = performance.now() + ROUND_MS; performance.now() < endsAt; ) {
+      if (this.#deck.length === 0) this.#deck = Object.keys(FAULTS);
+      const [name] = this.#deck.splice(randomInt(this.#deck.length), 1) as [string];
+      // The oldest silo's process lives throughout, so that a leak has time to show.
+      const silo = rig.silos[randomInt(name in ENDINGS ? 1 : 0, rig.silos.length)] as RiggedSilo;
+      const silenceMs = await longestSilenceMs(rig.cluster.client, async () => {
+        await FAULTS[name]?.(rig, silo);
+        await rig.untilWhole();
+      });
+      this.silencesMs.set(name, [...(this.silencesMs.get(name) ?? []), silenceMs]);
+      names.push(name);
+      await progress(200);
+    }
+    return names;
+  }
+}
+
+/** Resolves to whether every promise was kept, with no growth in memory. */
+export async function soakProcesses(lengthMs: number): Promise<boolean> {
+  const rig = await Rig.start(3);
+  const soak = new Soak(rig);
+  const samples: Sample[] = [];
+  const startedAt = performance.now();
+  let [operationCount, failedCount] = [0, 0];
+  try {
+    while (performance.now() - startedAt < lengthMs) {
+      const { history, violations } = await audit(
+        rig.cluster,
+        async (progress) => console.log(`Faults: ${(await soak.disturb(progress)).join('; ')}`),
+        { gapMs: GAP_MS, allowedCodes: ['OVERLOADED'] },
+      );
+      if (violations.length > 0) throw new Error(violations.slice(0, 20).join('\n'));
+      operationCount += history.operations.length;
+      failedCount += history.failed.length;
+      const taken = await sample(rig, performance.now() - startedAt);
+      samples.push(taken);
+      console.log(
+        `${Math.round(taken.atMs / 1_000)} s: ${operationCount} operations, ${failedCount} failed ` +
+          `as allowed, no violation. Oldest silo ${inMib(taken.elderBytes)}, others up to ` +
+          `${inMib(taken.othersBytes)}, Redis ${inMib(taken.redisBytes)} and ` +
+          `${inMib(taken.markerBytes)} of idempotency keys.`,
+      );
+    }
+  } catch (error) {
+    for (const { process } of rig.silos) console.error(process.logs.slice(-40).join('\n'));
+    console.error('The soak failed.', error);
+    return false;
+  } finally {
+    await rig.stop();
+  }
+  return report(soak.silencesMs, samples);
+}
+
+function report(silencesMs: Map<string, number[]>, samples: Sample[]): boolean {
+  console.log(`\nThe longest that a grain took no write. A passing fault lasts ${HOLD_MS} ms.`);
+  const rows = [...silencesMs].map(([fault, all]) => {
+    const sorted = all.map(Math.round).sort((a, b) => a - b);
+    return [
+      fault,
+      { times: all.length, medianMs: sorted[all.length >> 1], worstMs: sorted.at(-1) },
+    ];
+  });
+  console.table(Object.fromEntries(rows));
+  const [silo, redis] = [judge(samples, 'elderBytes'), judge(samples, 'redisBytes')];
+  console.log(`The oldest silo's memory: ${silo.text}.`);
+  console.log(`Redis's memory, less idempotency keys, which are kept 24 hours: ${redis.text}.`);
+  return !silo.isGrowing && !redis.isGrowing;
+}
