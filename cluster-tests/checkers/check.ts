@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'windrow';
 import { type Clock, messageOf, PARTITION_COUNT, type Store, sleep } from '#core';
 import { realClock } from '#runtime';
-import { Account, type Books, Register, Ticker } from './app.js';
+import { Account, type Books, registerType, Ticker } from './app.js';
 import { codeOf, type History, labelOf, type Operation } from './history.js';
 import * as rules from './rules.js';
 
@@ -63,7 +63,7 @@ export async function clear(history: History, client: Client): Promise<void> {
     ...[...tickers].map((key) => `${key}/ticks`),
     ...witnesses,
   ];
-  await readEach(logs, (key) => client.grain(Register, key).clear());
+  await readEach(logs, (key) => client.grain(registerType(key), key).clear());
   await readEach(accounts, (key) => client.grain(Account, key).clear());
   await readEach(tickers, (key) => client.grain(Ticker, key).clear());
 }
@@ -89,7 +89,7 @@ async function unfinishedWork(
 
 async function audit(history: History, client: Client, isGraceful: boolean): Promise<string[]> {
   const { operations } = history;
-  const logOf = (key: string): Promise<number[]> => client.grain(Register, key).all();
+  const logOf = (key: string): Promise<number[]> => client.grain(registerType(key), key).all();
   const byKey = new Map<string, Operation[]>();
   for (const operation of operations) {
     byKey.get(operation.key)?.push(operation) ?? byKey.set(operation.key, [operation]);

@@ -1,7 +1,7 @@
 // Puts a random mix of calls and runs through a cluster, and records what it was told.
 
 import { isDeepStrictEqual } from 'node:util';
-import type { Client, RunHandle } from 'windrow';
+import type { CallOptions, Client, RunHandle } from 'windrow';
 import { type Clock, type Random, sleep } from '#core';
 import { realClock, realRandom } from '#runtime';
 import * as app from './app.js';
@@ -24,6 +24,10 @@ export interface DriveOptions {
   random?: Random;
 }
 
+const APPENDS = [
+  ...(['append', 'append', 'appendSlowly', 'appendSlowly'] as const),
+  ...(['appendAndMirror', 'appendAndLeave'] as const),
+];
 const KEYS_PER_KIND = 3;
 /** After this many operations the driver moves on to new grains, so that no state grows large. */
 const OPERATIONS_PER_GENERATION = 1_000;
@@ -58,6 +62,7 @@ class Driver {
       [1, () => this.#startTicker()],
       [3, () => this.#runJob()],
       [1, () => this.#escrow()],
+      [1, () => this.#pick([this.#cancelFamily, this.#streamJob, this.#streamGrain]).call(this)],
     ];
     this.#mix = weighted.flatMap(([weight, start]) => Array(weight).fill(start));
   }
@@ -79,13 +84,13 @@ class Driver {
   }
 
   #append(): Promise<void> {
-    const key = this.#key('register', this.#history.registers);
-    const method = this.#pick(['append', 'append', 'appendSlowly', 'appendAndMirror'] as const);
+    const key = this.#key(this.#pick(['register', 'register', 'open']), this.#history.registers);
+    const method = this.#pick(APPENDS);
     return this.#history.record('append', key, (operation) => {
       // A save in mid-turn makes a keyed call at-least-once.
       operation.isRetried = method !== 'appendAndMirror' && this.#below(2) === 0;
       return this.#call(operation, (client, options) =>
-        client.grain(app.Register, key, options)[method](operation.id),
+        client.grain(app.registerType(key), key, options)[method](operation.id),
       );
     });
   }
@@ -148,6 +153,9 @@ class Driver {
         [app.pay.name, payment, app.receiptOf(payment)],
         [app.pay.name, payment, app.receiptOf(payment)],
         [app.countdown.name, [2, id], id + 5],
+        [app.alone.name, id, id],
+        [app.stumble.name, payment, 2 * id],
+        id % 4 === 0 ? [app.fanOut.name, 18, 18] : [app.fanOut.name, 3, 3],
       ]);
       const mayBeInterrupted = name === app.once.name;
       const expected: Expectation = { status: 'succeeded', result, mayBeInterrupted };
@@ -181,17 +189,51 @@ class Driver {
     });
   }
 
-  /** A keyed call is sometimes made twice at once, and both must get the one outcome. */
+  #cancelFamily(): Promise<void> {
+    return this.#history.record('cancel', '', async (operation) => {
+      const id = `${this.#prefix}-${operation.id}`;
+      await this.#insist(() => this.#client().jobs.trigger(app.family, 2, { id }));
+      await sleep(this.#clock, this.#pick([0, 5, 20, 100, 1_500]));
+      const force = this.#below(2) === 0;
+      await this.#insist(() => this.#client().jobs.get(id).cancel({ force }));
+      operation.run = { id, expected: { status: 'canceled' } };
+    });
+  }
+
+  #streamJob(): Promise<void> {
+    return this.#history.record('stream', '', async (operation) => {
+      const items: unknown[] = [];
+      for await (const item of this.#client().jobs.stream(app.recite, 3)) items.push(item);
+      this.#expect(operation, items, [1, 4, 9]);
+    });
+  }
+
+  /** Its last item counts as a read. */
+  #streamGrain(): Promise<void> {
+    const key = this.#key('register', this.#history.registers);
+    return this.#history.record('read', key, async () => {
+      const register = this.#client().grain(app.Register, key);
+      let last: unknown;
+      try {
+        for await (const entry of register.entries()) last = entry;
+      } catch (error) {
+        if (codeOf(error) !== 'STREAM_CLOSED') throw error;
+      }
+      return last ?? register.last();
+    });
+  }
+
+  /** A keyed call is sometimes made twice, once by a caller in a hurry. Both get one outcome. */
   async #call<Value>(
     operation: Operation,
-    send: (client: Client, options: { idempotencyKey?: string }) => Promise<Value>,
+    send: (client: Client, options: CallOptions) => Promise<Value>,
   ): Promise<Value> {
     if (!operation.isRetried) return send(this.#client(), {});
     const options = { idempotencyKey: `${operation.id}` };
     if (this.#below(3) > 0) return send(this.#client(), options);
     const [first, second] = await Promise.allSettled([
-      send(this.#client(), options),
-      send(this.#client(), options),
+      sleep(this.#clock, this.#pick([0, 5, 30])).then(() => send(this.#client(), options)),
+      send(this.#client(), { ...options, timeout: this.#pick([2, 10, 30_000]) }),
     ]);
     if (first.status === 'rejected') throw first.reason;
     if (second.status === 'fulfilled') this.#expect(operation, second.value, first.value);
@@ -202,7 +244,9 @@ class Driver {
     for (let tries = 1; tries < INSIST_TRIES_MAX; tries++) {
       try {
         return await attempt();
-      } catch {
+      } catch (error) {
+        // An earlier try went through, and the run has since ended.
+        if (tries > 1 && codeOf(error) === 'CONFLICT') return undefined;
         await sleep(this.#clock, INSIST_PAUSE_MS);
       }
     }

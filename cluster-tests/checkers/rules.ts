@@ -96,7 +96,8 @@ export function* checkMoney(operations: Operation[], accounts: Map<string, Books
 }
 
 export function* checkTicks(key: string, state: TickerState, heard: number[]): Violations {
-  const { ticks, isDone } = state;
+  const { ticks, rings, isDone } = state;
+  if (rings !== 1) yield `ticks: the one-shot reminder of ${key} took effect ${rings} times`;
   if (!isDone) yield `ends: ${key} stopped after ${ticks.length} ticks`;
   for (const [at, { dueAt, firedAt, missed }] of ticks.entries()) {
     if (firedAt < dueAt) yield `ticks: tick ${at} of ${key} was early`;

@@ -33,6 +33,7 @@ export interface Observer {
   level: string;
   onLog(machine: Machine, line: string): void;
   onEffect(name: string): void;
+  onAlone(change: number): void;
 }
 
 const RECOVERY_DELAY_MS = 2_000;
@@ -76,10 +77,11 @@ export class SimulatedCluster {
     const services: app.AuditServices = {
       isUpgraded,
       pause: (delayMs) => sleep(machine, delayMs),
+      onAlone: (change) => this.#observer.onAlone(change),
       onEffect: (name) => (machine.isDead ? undefined : this.#observer.onEffect(name)),
     };
     const options = {
-      grains: [isUpgraded ? UpgradedRegister : app.Register, app.Account, app.Ticker],
+      grains: [isUpgraded ? UpgradedRegister : app.Register, ...app.grains.slice(1)],
       jobs: app.jobs,
       jobConcurrency: this.#jobConcurrency,
       logger: this.#loggerOf(machine),
@@ -132,7 +134,7 @@ export class SimulatedCluster {
       clock: machine,
       systemClock: machine,
       random: this.world,
-      heapPressure: () => 0,
+      heapPressure: () => machine.heapPressure,
       recoveryDelayMs: RECOVERY_DELAY_MS,
       checksReadOnly: false,
       close: () => connection.store.close(),

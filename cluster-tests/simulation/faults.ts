@@ -2,7 +2,7 @@
 
 import { sleep } from '#core';
 import { ignore } from '#runtime';
-import { Account, Register, Ticker } from '../checkers/app.js';
+import { Account, registerType, Ticker } from '../checkers/app.js';
 import type { History } from '../checkers/index.js';
 import type { Node, SiloNode, SimulatedCluster } from './cluster.js';
 import type { Machine } from './world.js';
@@ -42,11 +42,13 @@ export const GRACEFUL_FAULTS: Record<string, Fault> = {
     }
   },
 
+  fillHeap: (scene) => fill(scene, scene.victim.machine),
+
   async migrate({ cluster, history }) {
     const { world } = cluster;
     const { admin } = world.pick(cluster.clients).client;
     const grains = [
-      ...[...history.registers].map((key) => [Register, key] as const),
+      ...[...history.registers].map((key) => [registerType(key), key] as const),
       ...[...history.accounts].map((key) => [Account, key] as const),
       ...[...history.tickers].slice(-2).map((key) => [Ticker, key] as const),
     ];
@@ -87,6 +89,8 @@ export const FAULTS: Record<string, Fault> = {
     scene.cluster.server.freeze(scene.durationMs);
     return wait(scene);
   },
+
+  fillStore: (scene) => fill(scene, scene.cluster.server),
 
   cutPeers(scene) {
     scene.cluster.fabric.reset(anyNode(scene).machine, true);
@@ -138,6 +142,12 @@ function anyNode({ cluster, victim }: Scene): Node {
 function blockBoth({ cluster, durationMs }: Scene, one: Machine, other: Machine): void {
   cluster.fabric.block(one, other, durationMs);
   cluster.fabric.block(other, one, durationMs);
+}
+
+async function fill(scene: Scene, machine: Machine): Promise<void> {
+  machine.heapPressure = 1;
+  await wait(scene);
+  machine.heapPressure = 0;
 }
 
 function wait({ clock, durationMs }: Scene): Promise<void> {

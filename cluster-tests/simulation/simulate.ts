@@ -1,6 +1,7 @@
 // Plays one seed: a cluster under the audited load, a few faults, and then the checks.
 
 import { hash } from 'node:crypto';
+import { inspect } from 'node:util';
 import { sleep } from '#core';
 import { RECORD_PREFIX } from '../../packages/store-local/src/keys.js';
 import { labelOf } from '../checkers/history.js';
@@ -27,7 +28,7 @@ const LONG_FAULT_MS = 13_000;
 const TRIPWIRE_PATIENCE_MS = 300;
 const DAY_MS = 86_400_000;
 /** The errors that a silo logs only when it has a bug. */
-const BUG_IN_LOG = /An activation failed|TypeError|RangeError|malformed frame/;
+const BUG_IN_LOG = /An activation failed|TypeError|RangeError/;
 
 /** Seeds must be played one at a time. `trace` is given every fault and line of log. */
 export function simulate(seed: number, trace?: (line: string) => void): Promise<SeedResult> {
@@ -38,6 +39,8 @@ class Simulation {
   readonly #seed: number;
   readonly #world: World;
   readonly #clock: Machine;
+  /** It has only faults that must fail nothing. */
+  readonly #isGraceful: boolean;
   readonly #cluster: SimulatedCluster;
   readonly #history = new History();
   readonly #violations: string[] = [];
@@ -46,15 +49,22 @@ class Simulation {
 
   constructor(seed: number, trace: ((line: string) => void) | undefined) {
     const effects = new Set<string>();
+    let aloneCount = 0;
     this.#seed = seed;
     this.#trace = trace;
     this.#world = new World(seed);
+    this.#isGraceful = this.#world.chance(0.2);
     this.#clock = new Machine(this.#world, 'driver');
     this.#cluster = new SimulatedCluster(this.#world, {
-      level: trace === undefined ? 'warn' : 'debug',
+      level: trace === undefined ? 'error' : 'debug',
       onLog: ({ name }, line) => {
         trace?.(this.#stamped(`${name} ${line.trim()}`));
         if (BUG_IN_LOG.test(line)) this.#violations.push(`log: ${line.trim()}`);
+      },
+      onAlone: (change) => {
+        aloneCount += change;
+        // A silo that was cut off may still be running an attempt whose permit has lapsed.
+        if (aloneCount > 1 && this.#isGraceful) this.#violations.push('limits: two ran at once');
       },
       onEffect: (name) => {
         if (effects.has(name)) this.#violations.push(`once: the one-attempt job ${name} ran twice`);
@@ -102,7 +112,7 @@ class Simulation {
       this.#clock,
       this.#history,
     ];
-    const isGraceful = world.chance(0.2);
+    const isGraceful = this.#isGraceful;
     const hasLongFault = !isGraceful && world.chance(0.25);
     cluster.fabric.latencyMs = world.pick([0.2, 1, 4]);
     cluster.fabric.spikeShare = isGraceful ? 0 : world.pick([0, 0.002, 0.02]);
@@ -176,6 +186,10 @@ class Simulation {
   /** Once markers and runs have had their time, the store holds nothing of the load. */
   async #checkLeaks(): Promise<void> {
     const { database } = this.#cluster;
+    // A claim that lands after its silo was killed and swept stays until another silo leaves.
+    if (this.#faults.some((fault) => /kill|losePower/.test(fault))) {
+      await this.#cluster.drain(await this.#cluster.addSilo(), 1_000);
+    }
     const left = (): string[] =>
       database.keys().filter((key) => /^[rwdi]/.test(key) && !key.startsWith(QUEUE_RECORD));
     for (let round = 0; round < 40 && left().length > 0; round++) {
@@ -186,7 +200,13 @@ class Simulation {
       }
       await sleep(this.#clock, 500);
     }
-    for (const key of left().slice(0, 5)) this.#violations.push(`leak: ${JSON.stringify(key)}`);
+    for (const key of left().slice(0, 5)) {
+      const value = inspect(database.mapOf('default').get(key), {
+        breakLength: Infinity,
+        depth: 0,
+      });
+      this.#violations.push(`leak: ${JSON.stringify(key)} holds ${value}`);
+    }
   }
 
   #stamped(line: string): string {

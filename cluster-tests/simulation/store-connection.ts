@@ -1,7 +1,14 @@
 // A machine's connection to the store, which behaves as the Redis one does: leases have a line of
 // their own, nothing is sent again, and a request whose line broke may still be carried out, late.
 
-import { ClosedError, type Store, StoreUnavailableError } from '#core';
+import {
+  type Batch,
+  ClosedError,
+  type Operation,
+  type Outcome,
+  type Store,
+  StoreUnavailableError,
+} from '#core';
 import { type Fabric, Wire } from './network.js';
 import type { Machine } from './world.js';
 
@@ -85,6 +92,7 @@ export class StoreConnection {
   readonly #server: Machine;
   readonly #leases: Line;
   readonly #data: Line;
+  readonly #applied = new WeakSet<Operation>();
 
   constructor(fabric: Fabric, machine: Machine, server: Machine, backing: Store) {
     this.machine = machine;
@@ -107,7 +115,7 @@ export class StoreConnection {
         if (machine.tripwire !== undefined && machine.world.chance(0.1)) this.#trip();
         return data.request(() => {
           if (machine.tripwire !== undefined && machine.world.chance(0.3)) this.#trip();
-          return backing.apply(batch);
+          return this.#apply(backing, batch);
         });
       },
       readRecords: (...args) => data.request(() => backing.readRecords(...args)),
@@ -117,7 +125,7 @@ export class StoreConnection {
       readIndex: (...args) => data.request(() => backing.readIndex(...args)),
       countIndex: (...args) => data.request(() => backing.countIndex(...args)),
       sweep: (...args) => data.request(() => backing.sweep(...args)),
-      memoryPressure: () => backing.memoryPressure(),
+      memoryPressure: async () => server.heapPressure,
       onReconnect: (listener) => void this.reconnectListeners.push(listener),
       close: async () => {
         this.isClosed = true;
@@ -133,6 +141,19 @@ export class StoreConnection {
   cut(downMs: number, lines: 'data' | 'leases' | 'both'): void {
     if (lines !== 'leases') this.#data.cut(downMs);
     if (lines !== 'data') this.#leases.cut(downMs);
+  }
+
+  /** A full store takes only repeats, and what frees memory or ends work. */
+  async #apply(backing: Store, batch: Batch): Promise<Outcome[]> {
+    const fits = (operation: Operation): boolean =>
+      this.#server.heapPressure < 1 ||
+      operation.kind !== 'commit' ||
+      this.#applied.has(operation) ||
+      (!operation.create && (operation.release || operation.wakeAt === null));
+    const operations = batch.operations.filter(fits);
+    for (const operation of operations) this.#applied.add(operation);
+    const outcomes = await backing.apply({ ...batch, operations });
+    return batch.operations.map((operation) => outcomes[operations.indexOf(operation)] ?? 'full');
   }
 
   #trip(): void {

@@ -7,7 +7,7 @@ import type { Clock, Random, Timer } from '#core';
 import { Timeline } from '../../packages/testing/src/timeline.js';
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
-const DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789';
+const DIGITS = [...'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789'];
 const EVENTS_PER_PASS = 128;
 const DEFER_MS = 0.01;
 
@@ -33,7 +33,7 @@ export class World implements Random {
   }
 
   token(length: number): string {
-    return Array.from({ length }, () => this.pick([...DIGITS])).join('');
+    return Array.from({ length }, () => this.pick(DIGITS)).join('');
   }
 
   between(low: number, high: number): number {
@@ -76,6 +76,8 @@ export class Machine implements Clock {
   readonly name: string;
   readonly world: World;
   skewMs = 0;
+  /** Of the store's machine, 1 means that the store is full. */
+  heapPressure = 0;
   isDead = false;
   /** Called once, as the next write of this machine reaches the store, or as it leaves. */
   tripwire: (() => void) | undefined;
