@@ -9,12 +9,6 @@ const SAMPLE_PERIOD_MS = 2_000;
 /** A quarter of an hour. */
 const SAMPLES_MAX = 450;
 const EVENTS_MAX = 50;
-const DEPARTURES = {
-  active: 'gone',
-  draining: 'left',
-  isolated: 'died',
-  unresponsive: 'died',
-} as const;
 
 export class Monitor {
   readonly overview: Overview = { samples: [], silos: [], events: [], problem: null };
@@ -67,16 +61,22 @@ export class Monitor {
   }
 
   #noteChanges(at: number, silos: SiloInfo[]): void {
-    const before = new Map(this.overview.silos.map(({ id, status }) => [id, status]));
+    const before = new Map(this.overview.silos.map((silo) => [silo.id, silo]));
     const events: SiloEvent[] = [];
     for (const { id, startedAt } of silos) {
       if (!before.delete(id)) events.push({ at: startedAt.getTime(), siloId: id, kind: 'joined' });
     }
-    for (const [siloId, status] of before) events.push({ at, siloId, kind: DEPARTURES[status] });
+    for (const [siloId, silo] of before) events.push({ at, siloId, kind: departureOf(silo) });
     this.overview.events = [...events, ...this.overview.events]
       .sort((a, b) => b.at - a.at)
       .slice(0, EVENTS_MAX);
   }
+}
+
+/** Membership keeps no record of why a silo went, so this goes by how it was last seen. */
+function departureOf({ status, load }: Silo): SiloEvent['kind'] {
+  if (status === 'draining') return 'left';
+  return status === 'active' && load !== null ? 'gone' : 'died';
 }
 
 function describe(silo: SiloInfo, interval: Interval | undefined): Silo {
