@@ -35,6 +35,8 @@ export interface SiloStats {
   residentRuns: number;
   /** The activations that have had most calls. Empty unless asked for. */
   busiest: { grain: string; key: string; calls: number }[];
+  /** The ids of the latest 100 peers that it found dead, oldest first. */
+  evicted: string[];
   jobs: Record<string, number>;
 }
 

@@ -10,6 +10,7 @@ import type { ViewTracker } from './view-tracker.js';
 const GRACE_MS = 10_000;
 /** A longer gap between this silo's own renewals starts every grace anew. */
 const RENEWAL_GAP_MAX_MS = 2_500;
+const REMEMBERED_MAX = 100;
 
 interface Suspicion {
   since: number;
@@ -18,6 +19,8 @@ interface Suspicion {
 }
 
 export class Evictor {
+  /** The ids of the latest peers that were evicted, oldest first. */
+  readonly evicted: string[] = [];
   readonly #environment: Environment;
   readonly #tracker: ViewTracker;
   readonly #isGone: (member: Member) => Promise<boolean>;
@@ -63,6 +66,8 @@ export class Evictor {
   async #evict(member: Member): Promise<void> {
     try {
       if (!(await this.#environment.store.membership.evict(member))) return;
+      if (!this.evicted.includes(member.id)) this.evicted.push(member.id);
+      if (this.evicted.length > REMEMBERED_MAX) this.evicted.shift();
       this.#log.warn({ silo: member.id }, 'A silo is dead. Its grains go to the others.');
       await this.#tracker.refresh();
     } catch (err) {

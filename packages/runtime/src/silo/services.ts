@@ -6,6 +6,7 @@ import type { Incoming } from '../cell/incoming.js';
 import type { SiloStats } from '../client/admin-types.js';
 import { unpackEnvelope } from '../commit/envelope.js';
 import type { Extension } from '../extension.js';
+import type { Evictor } from '../membership/evictor.js';
 import { Answer } from '../transport/protocol.js';
 import type { Housekeeping } from './housekeeping.js';
 import type { SiloCore } from './silo-core.js';
@@ -18,11 +19,13 @@ export class SiloServices {
   readonly #core: SiloCore;
   readonly #housekeeping: Housekeeping;
   readonly #extension: Extension;
+  readonly #evictor: Evictor;
 
-  constructor(core: SiloCore, housekeeping: Housekeeping, extension: Extension) {
+  constructor(core: SiloCore, housekeeping: Housekeeping, extension: Extension, evictor: Evictor) {
     this.#core = core;
     this.#housekeeping = housekeeping;
     this.#extension = extension;
+    this.#evictor = evictor;
   }
 
   async serve(incoming: Incoming): Promise<void> {
@@ -63,6 +66,7 @@ export class SiloServices {
       activations: Object.fromEntries(grains.map((type) => [type.name, type.cells.size])),
       residentRuns: types.get('$run')?.cells.size ?? 0,
       busiest,
+      evicted: this.#evictor.evicted,
       jobs: this.#extension.stats?.() ?? {},
     });
   }

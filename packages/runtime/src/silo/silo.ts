@@ -70,7 +70,7 @@ export class SiloRuntime {
     this.#scheduler = new Scheduler(environment.systemClock, settings.detach);
     this.poller = new Poller(this.core);
     this.extension = createExtension(new SiloExtensionHost(this.core, this.#housekeeping));
-    this.services = new SiloServices(this.core, this.#housekeeping, this.extension);
+    this.services = new SiloServices(this.core, this.#housekeeping, this.extension, evictor);
     this.caller.router.links.local = new LocalOrigin(this.core, this.caller);
     const shared = { scheduler: this.#scheduler, extension: this.extension };
     for (const type of grains)
