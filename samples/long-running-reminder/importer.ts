@@ -1,0 +1,34 @@
+import { appendFile } from 'node:fs/promises';
+import { setTimeout } from 'node:timers/promises';
+import { Grain, grain, persistent } from 'windrow';
+
+@grain('Importer')
+export class Importer extends Grain {
+  @persistent file = '';
+  @persistent pageCount = 0;
+  @persistent next = 0;
+
+  start(file: string, pageCount: number): void {
+    this.file = file;
+    this.pageCount = pageCount;
+    // The period is how soon a stopped import starts again, and not the pace of its work.
+    this.ctx.reminders.set('import', { after: 0, every: '500ms' });
+  }
+
+  override onReminder(): void {
+    this.ctx.background('import', async (signal) => {
+      while (this.next < this.pageCount) {
+        await importPage(this.file, this.next, signal);
+        this.next += 1;
+        await this.ctx.save();
+      }
+      this.ctx.reminders.delete('import');
+    });
+  }
+}
+
+/** A crash before the checkpoint repeats a page, so a real import writes by the page's key. */
+async function importPage(file: string, page: number, signal: AbortSignal): Promise<void> {
+  await setTimeout(20, undefined, { signal });
+  await appendFile(file, `${page}\n`);
+}
