@@ -39,7 +39,7 @@ describe.concurrent('silo processes', { timeout: 120_000 }, () => {
     expect(await counter.add(10)).toBe(11);
 
     const lateRead = stale.current();
-    cluster.thaw(owner);
+    await cluster.thaw(owner);
     expect(await lateWrite).toBeInstanceOf(OutcomeUnknownError);
     way.heal();
     expect(await lateRead).toBe(11);

@@ -125,12 +125,13 @@ export class ProcessCluster {
   }
 
   /** Suspends a silo with SIGSTOP. Its sockets stay open. */
-  freeze(silo: ProcessSilo | undefined): void {
-    processOf(silo, 'freeze()').signal('SIGSTOP');
+  async freeze(silo: ProcessSilo | undefined): Promise<void> {
+    await processOf(silo, 'freeze()').freeze();
   }
 
-  thaw(silo: ProcessSilo | undefined): void {
-    processOf(silo, 'thaw()').signal('SIGCONT');
+  /** Lets a frozen silo go on. If it was evicted meanwhile, it joins again under a new id. */
+  async thaw(silo: ProcessSilo | undefined): Promise<void> {
+    await processOf(silo, 'thaw()').thaw();
   }
 
   /**

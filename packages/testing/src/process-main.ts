@@ -32,6 +32,12 @@ async function stop(options?: StopOptions): Promise<void> {
   process.exit(0);
 }
 
+function freeze(): void {
+  void report({ kind: 'frozen' });
+  process.kill(process.pid, 'SIGSTOP');
+  void report({ kind: 'thawed' });
+}
+
 async function fail(error: unknown): Promise<void> {
   console.error(error);
   // A cause may hold what cannot be sent. The log has it.
@@ -46,6 +52,7 @@ process.on('SIGTERM', () => stop().catch(fail));
 process.on('message', (command: Command) => {
   if (command.kind === 'start') start(command.module, command.options).catch(fail);
   else if (command.kind === 'stop') stop(command.options).catch(fail);
+  else if (command.kind === 'freeze') freeze();
   else {
     globalThis.gc?.();
     void report({ kind: 'memory', usage: process.memoryUsage() });

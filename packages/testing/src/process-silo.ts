@@ -31,6 +31,7 @@ const LOG_LINES_KEPT = 10_000;
 const LOG_LINES_SHOWN = 20;
 /** The silo's own children may hold its output open after it has gone. */
 const LAST_OUTPUT_MS = 200;
+const THAW_AGAIN_MS = 10;
 
 const living = new Set<ChildProcess>();
 
@@ -73,6 +74,8 @@ export class SiloProcess implements ProcessSilo {
   readonly exited: Promise<ProcessExit>;
   readonly #child: ChildProcess;
   #failure: unknown;
+  #sharesLock = false;
+  #isSelfFrozen = false;
 
   constructor(env: NodeJS.ProcessEnv) {
     const child = forkSilo(env);
@@ -99,6 +102,7 @@ export class SiloProcess implements ProcessSilo {
   }
 
   async start(module: string, options: SiloOptions): Promise<void> {
+    this.#sharesLock = typeof options.store === 'string' && options.store.startsWith('file:');
     try {
       this.#send({ kind: 'start', module, options });
     } catch (cause) {
@@ -117,18 +121,37 @@ export class SiloProcess implements ProcessSilo {
     return (await this.#next('memory')).usage;
   }
 
-  signal(name: NodeJS.Signals): void {
-    this.#child.kill(name);
+  /**
+   * A process that is frozen in the middle of a write to a `file:` store holds up all the others,
+   * so such a silo suspends itself, between two writes.
+   */
+  async freeze(): Promise<void> {
+    if (!this.#sharesLock) this.#child.kill('SIGSTOP');
+    else if (!this.#isSelfFrozen) {
+      this.#isSelfFrozen = true;
+      this.#send({ kind: 'freeze' });
+      await this.#next('frozen');
+    }
+  }
+
+  async thaw(): Promise<void> {
+    const resume = (): boolean => this.#child.kill('SIGCONT');
+    resume();
+    if (!this.#isSelfFrozen) return;
+    this.#isSelfFrozen = false;
+    // The first signal may come before it has suspended itself.
+    const again = setInterval(resume, THAW_AGAIN_MS);
+    await this.#next('thawed').finally(() => clearInterval(again));
   }
 
   async kill(): Promise<void> {
-    this.signal('SIGKILL');
+    this.#child.kill('SIGKILL');
     await this.exited;
   }
 
   async stop(options: StopOptions | undefined): Promise<void> {
     if (!this.isRunning) return;
-    this.signal('SIGCONT');
+    await this.thaw();
     this.#send({ kind: 'stop', options });
     const exit = await this.exited;
     if (exit.code !== 0) throw this.#errorOf(exit);
