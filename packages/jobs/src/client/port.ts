@@ -2,6 +2,7 @@
 // them into steps.
 
 import type { Codec } from '#core';
+import { asOwn } from '../replay/blame.js';
 import type { Gateway } from './gateway.js';
 import type { RunRequest } from './requests.js';
 
@@ -30,6 +31,6 @@ export function attempt<Value>(port: RunPort, action: () => Promise<Value>): Pro
   try {
     return port.hand(action());
   } catch (error) {
-    return port.hand(Promise.reject(error));
+    return port.hand(Promise.reject(asOwn(error)));
   }
 }

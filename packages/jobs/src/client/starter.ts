@@ -4,6 +4,7 @@
 import Denque from 'denque';
 import { checkKey } from '#core';
 import type { CancelOrder } from '../protocol.js';
+import { checkOwn } from '../replay/blame.js';
 import type { RunStarter } from '../types/client.js';
 import type { RunOptions } from '../types/job.js';
 import type { RunHandle } from '../types/run.js';
@@ -117,7 +118,7 @@ export class Starter implements RunStarter {
   }
 
   #request(job: unknown, input: unknown, options: RunOptions | undefined): RunRequest {
-    const request = toRequest(this.#port.codec, job, input, options);
+    const request = checkOwn(() => toRequest(this.#port.codec, job, input, options));
     this.#signalOf(options)?.throwIfAborted();
     this.#port.checkCancel();
     return request;
@@ -125,7 +126,9 @@ export class Starter implements RunStarter {
 
   #batch(job: unknown, inputs: Iterable<unknown>, options: RunOptions | undefined): RunRequest[] {
     const { codec, batchSizeMax } = this.#port;
-    const requests = toBatch(codec, job, toBatchInputs(inputs, batchSizeMax), options);
+    const requests = checkOwn(() =>
+      toBatch(codec, job, toBatchInputs(inputs, batchSizeMax), options),
+    );
     this.#signalOf(options)?.throwIfAborted();
     this.#port.checkCancel();
     return requests;

@@ -6,6 +6,7 @@ import type { CallOptions, GrainClass, GrainRef, Headers, Services } from '#core
 import { toHeaders } from '../client/requests.js';
 import { Starter } from '../client/starter.js';
 import type { Definition } from '../definition.js';
+import { checkOwn } from '../replay/blame.js';
 import type { JobContext } from '../types/context.js';
 import type { JobCall, JobInterceptor } from '../types/job.js';
 import type { Scope } from './scope.js';
@@ -52,7 +53,7 @@ export class Context extends Starter implements JobContext {
 
   progress(value: unknown): void {
     const scope = this.#scope;
-    if (!scope.isReplaying && !scope.isClosed) scope.stage.reportProgress(value);
+    if (!scope.isReplaying && !scope.isClosed) checkOwn(() => scope.stage.reportProgress(value));
   }
 
   grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G> {
@@ -81,7 +82,7 @@ async function emitAll(scope: Scope, generator: Generator | AsyncGenerator): Pro
     for (;;) {
       const { done, value } = await generator.next();
       if (done) return value;
-      await scope.emit(scope.codec.encode(value, 'item'));
+      await checkOwn(() => scope.emit(scope.codec.encode(value, 'item')));
     }
   } finally {
     await generator.return(undefined);

@@ -12,8 +12,7 @@ import {
   ValidationError,
 } from '#core';
 
-const PERMANENT = [
-  NonRetryableError,
+const REFUSALS = [
   ConfigurationError,
   ConflictError,
   InvalidKeyError,
@@ -22,6 +21,9 @@ const PERMANENT = [
   SerializationError,
   ValidationError,
 ];
+
+/** Refusals of what a run itself asked for. The same classes from elsewhere may pass in time. */
+const ownRefusals = new WeakSet<object>();
 
 /** The steps whose errors are `thrown`, its causes, or its members. */
 export function blame(
@@ -42,9 +44,30 @@ export function blame(
   return blamed;
 }
 
-export function isPermanent(error: unknown, isDurable: boolean): boolean {
-  if (PERMANENT.some((type) => error instanceof type)) return true;
-  if (!isDurable) return false;
+/** Whether a call to a run would get this error again. */
+export function isRefusal(error: unknown): error is Error {
+  return REFUSALS.some((type) => error instanceof type);
+}
+
+/** Notes that the runtime refused the run's own request or value, so that no retry follows. */
+export function asOwn(error: unknown): unknown {
+  if (isRefusal(error)) ownRefusals.add(error);
+  return error;
+}
+
+/** Runs a check of the run's own request or value. */
+export function checkOwn<Value>(check: () => Value): Value {
+  try {
+    return check();
+  } catch (error) {
+    throw asOwn(error);
+  }
+}
+
+export function endsAttempts(error: unknown, isDurable: boolean): boolean {
+  if (error instanceof NonRetryableError) return true;
   const errors: unknown[] = error instanceof AggregateError ? error.errors : [error];
-  return errors.length > 0 && errors.every((member) => member instanceof JobRunError);
+  const isFinal = (member: unknown): boolean =>
+    ownRefusals.has(member as object) || (isDurable && member instanceof JobRunError);
+  return errors.length > 0 && errors.every(isFinal);
 }

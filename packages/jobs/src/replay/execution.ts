@@ -5,7 +5,7 @@
 
 import { CanceledError } from '#core';
 import { areSameBytes, handled } from '../values.js';
-import { blame } from './blame.js';
+import { asOwn, blame } from './blame.js';
 import { CancelNotice } from './cancel-notice.js';
 import type { Effect, ExecutionHost, StepRequest, Verdict } from './host.js';
 import type { Delivery, Step } from './ledger.js';
@@ -119,7 +119,7 @@ export class Execution {
       return added;
     } catch (error) {
       // Not for the handler to catch: a loop that did would never yield.
-      this.verdict = { type: 'threw', error, blamed: [] };
+      this.verdict = { type: 'threw', error: asOwn(error), blamed: [] };
       return undefined;
     }
   }
@@ -206,7 +206,7 @@ export class Execution {
       this.verdict = { type: 'mismatch', error: error as Error, lacksPatch: false };
       return;
     }
-    if (isError) this.reject(pending, value);
+    if (isError) this.reject(pending, delivery.isRefusal ? asOwn(value) : value);
     else {
       this.pending.delete(delivery.step);
       pending.resolve(value);

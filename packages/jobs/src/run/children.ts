@@ -5,7 +5,7 @@ import { backoffMs, QuarantinedError } from '#core';
 import type { SystemCallOptions } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import type { CancelOrder, Link, Outcome, RunSpec, Wait } from '../protocol.js';
-import { isPermanent } from '../replay/blame.js';
+import { isRefusal } from '../replay/blame.js';
 import type { Step } from '../replay/ledger.js';
 import { isLinked, startsChild, targetOf } from '../stored/entries.js';
 import type { Ending } from '../stored/record.js';
@@ -114,7 +114,7 @@ export class Children {
     const wait = record.isDurable ? 'subscribe' : 'briefly';
     const isWanted = (): boolean => journal.awaits(step, round);
     const fail = (error: unknown): void => {
-      if (isWanted()) journal.settle(step, true, encodeError(codec, error));
+      if (isWanted()) journal.settle(step, true, encodeError(codec, error), startsChild(entry));
     };
     const hear = (answer: unknown): void => {
       if (!isWanted()) return;
@@ -229,7 +229,7 @@ export class Children {
       finish();
     };
     call(failures).then(onAnswer, (error) => {
-      if (isPermanent(error, false) || error instanceof QuarantinedError) {
+      if (isRefusal(error) || error instanceof QuarantinedError) {
         fail(error);
         finish();
         return;

@@ -251,7 +251,7 @@ export class DurableAttempt implements Attempt, ExecutionHost {
           run.codec.encode(value, `the result of "${step.entry.name}"`),
         );
       } catch (error) {
-        run.journal.settle(step, true, encodeError(run.codec, error));
+        run.journal.settle(step, true, encodeError(run.codec, error), !isError);
       }
       run.advance();
     };

@@ -95,9 +95,10 @@ export class Journal {
     return isOpen && record.isAttemptOpen && !record.ending;
   }
 
-  settle(step: Step, isError: boolean, value: Uint8Array | undefined): void {
+  settle(step: Step, isError: boolean, value: Uint8Array | undefined, isRefusal = false): void {
     if (!this.awaits(step)) return;
-    this.append({ type: 'result', at: this.run.clock.now(), step: step.entry.id, isError, value });
+    const at = this.run.clock.now();
+    this.append({ type: 'result', at, step: step.entry.id, isError, value, isRefusal });
   }
 
   rejectAsCanceled(step: Step, reason: string): void {

@@ -5,7 +5,7 @@ import { backoffMs, CanceledError } from '#core';
 import { dedupeKey } from '../client/gateway.js';
 import type { RetryPolicy } from '../definition.js';
 import { DEDUPE, isFinished, JOB_PREFIX } from '../names.js';
-import { isPermanent } from '../replay/blame.js';
+import { asOwn, endsAttempts } from '../replay/blame.js';
 import type { Ending } from '../stored/record.js';
 import { encodeError } from '../values.js';
 import type { Run } from './run.js';
@@ -19,7 +19,7 @@ export function succeedAttempt(run: Run, value: unknown): void {
       const result = run.codec.encode(value, 'result');
       end(run, { next: 'succeeded', reach: 'awaited' }, result);
     } catch (error) {
-      failAttempt(run, error, []);
+      failAttempt(run, asOwn(error), []);
     }
   }
   run.advance();
@@ -31,7 +31,7 @@ export function failAttempt(run: Run, error: unknown, blamed: number[], abortRea
   else {
     const spent = record.attempt - (record.attemptsForgiven ?? 0);
     const retries =
-      spent < (definition?.retry.maxAttempts ?? 1) && !isPermanent(error, record.isDurable);
+      spent < (definition?.retry.maxAttempts ?? 1) && !endsAttempts(error, record.isDurable);
     if (retries)
       record.notBefore =
         run.clock.now() + retryDelayMs(run, definition?.retry as RetryPolicy, spent);

@@ -6,6 +6,7 @@ import type { Work } from '../client/port.js';
 import { Context, intercept, invoke } from '../context/context.js';
 import { Scope } from '../context/scope.js';
 import type { Definition } from '../definition.js';
+import { asOwn, checkOwn } from '../replay/blame.js';
 import { CancelNotice } from '../replay/cancel-notice.js';
 import type { StepRequest } from '../replay/host.js';
 import type { Step } from '../replay/ledger.js';
@@ -102,7 +103,7 @@ export class PlainAttempt extends Scope implements Attempt {
     if (!this.pending) this.delivered = run.journal.ledger.deliveries.length;
     this.pending ??= new Map();
     const { pending } = this;
-    const step = run.journal.addStep(request, 0);
+    const step = checkOwn(() => run.journal.addStep(request, 0));
     if (request.kind !== 'trigger') {
       this.waits++;
       this.isRegaining = false;
@@ -176,7 +177,7 @@ export class PlainAttempt extends Scope implements Attempt {
     this.pending?.delete(step.entry.id);
     try {
       const value = this.decode(step.result?.value as Uint8Array);
-      if (step.result?.isError) throw value;
+      if (step.result?.isError) throw step.result.isRefusal ? asOwn(value) : value;
       resolve(value);
     } catch (error) {
       this.cancel?.noteRejection(error, true);

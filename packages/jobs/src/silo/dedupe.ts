@@ -6,7 +6,7 @@ import type { Cell, Request, Resident } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import { isFinished, JOB_PREFIX } from '../names.js';
 import type { RunSpec } from '../protocol.js';
-import { isPermanent } from '../replay/blame.js';
+import { isRefusal } from '../replay/blame.js';
 import { packVersioned, unpackVersioned } from '../stored/record.js';
 import type { JobSilo } from './job-silo.js';
 
@@ -91,7 +91,7 @@ export class Dedupe implements Resident {
         this.hold(runId, undefined);
         return;
       } catch (error) {
-        if (isPermanent(error, false)) {
+        if (isRefusal(error)) {
           this.hold(undefined, undefined);
           throw error;
         }

@@ -35,6 +35,8 @@ export interface ResultEntry {
   step: number;
   isError: boolean;
   value: Uint8Array | undefined;
+  /** The runtime refused the step's child or its value. No user's code threw the error. */
+  isRefusal: boolean;
 }
 
 export interface EventEntry {
@@ -85,8 +87,10 @@ export function packEntry(entry: Entry): unknown[] {
         entry.input,
         entry.details,
       ];
-    case 'result':
-      return [1, entry.at, entry.step, entry.isError, entry.value];
+    case 'result': {
+      const item = [1, entry.at, entry.step, entry.isError, entry.value];
+      return entry.isRefusal ? [...item, true] : item;
+    }
     case 'event':
       return [2, entry.at, entry.token, entry.name, entry.payload];
     case 'cancel':
@@ -113,7 +117,7 @@ export function unpackEntry(item: unknown): Entry {
     case 0:
       return { type: 'step', at, id: a, cause: b, kind: c, name: d, input: e, details: f };
     case 1:
-      return { type: 'result', at, step: a, isError: b, value: c };
+      return { type: 'result', at, step: a, isError: b, value: c, isRefusal: d === true };
     case 2:
       return { type: 'event', at, token: a, name: b, payload: c };
     case 3:
