@@ -240,11 +240,11 @@ export class Activation extends Runner implements Tenant, Holder {
   adoptCall(call: Call): Headers | undefined {
     if (!this.cell.isOpen) throw this.deactivatedError();
     const turn = this.currentTurn();
-    if (turn?.isRunning && turn.mode !== Mode.background) {
+    if (turn?.isRunning) {
       turn.outgoing ??= new Set();
       turn.outgoing.add(call);
       call.siblings = turn.outgoing;
-      this.scheduler.calling.add(turn);
+      if (turn.mode !== Mode.background) this.scheduler.calling.add(turn);
     }
     return turn?.headers;
   }

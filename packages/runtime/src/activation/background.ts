@@ -23,6 +23,11 @@ export class Background {
     return this.#works.size;
   }
 
+  /** Whether any has a call that is not yet answered. */
+  get isCalling(): boolean {
+    return [...this.#works.values()].some(({ scope }) => scope.outgoing?.size);
+  }
+
   start(name: string, work: (signal: AbortSignal) => unknown): boolean {
     const activation = this.#activation;
     if (this.#works.has(name) || !activation.cell.isServing) return false;

@@ -33,7 +33,7 @@ import { NO_HEADERS } from './call-turn.js';
 import type { Staged } from './journal.js';
 import { ReminderBook, TICK_METHOD } from './reminders.js';
 import { Timers } from './timers.js';
-import { Mode } from './turn.js';
+import { Mode, TaskTurn } from './turn.js';
 
 export class Context implements GrainContext {
   readonly #activation: Activation;
@@ -151,7 +151,14 @@ export class Context implements GrainContext {
   }
 
   deactivate(): void {
-    this.#activation.cell.stop('requested');
+    const activation = this.#activation;
+    const run = (): void => activation.cell.stop('requested');
+    if (activation.hasActivated) run();
+    else {
+      // Behind the calls that woke it, or they would activate it again and again.
+      const turn = new TaskTurn(activation, Mode.exclusive, { label: 'deactivate', run });
+      queueMicrotask(() => activation.enqueue(turn));
+    }
   }
 
   migrate(siloId?: string): void {

@@ -7,6 +7,7 @@ import type { Activation } from './activation.js';
 import { Mode, TaskTurn } from './turn.js';
 
 const FIRST_ADMISSION_MS = 100;
+const LAST_MESSAGES_MS = 1_000;
 
 export class Deactivation {
   readonly #activation: Activation;
@@ -25,12 +26,13 @@ export class Deactivation {
   }
 
   onQuiet(): void {
-    this.#admission?.cancel();
+    if (this.#onQuiet !== undefined) this.#admission?.cancel();
     this.#onQuiet?.();
     this.#onQuiet = undefined;
   }
 
   close(): void {
+    this.#admission?.cancel();
     this.onQuiet();
     if (this.#isHookRunning) this.#hook.abort(this.#activation.deactivatedError());
   }
@@ -41,19 +43,29 @@ export class Deactivation {
     const { timers, streams, background } = activation.use();
     timers?.cancelAll();
     streams?.closeAll();
-    const stopped = background?.abortAll();
-    const isInTime = stopped && this.#withinDeadline(stopped);
-    await this.#quiet();
-    if (isInTime !== undefined && !(await isInTime) && cell.isOpen) {
+    if (cell.isOpen) this.#admitLater(FIRST_ADMISSION_MS);
+    if (background && !(await this.#withinDeadline(background.abortAll())) && cell.isOpen) {
       cell.host.log.warn(
         { grain: cell.id },
         'Background work ignored its signal, and is left behind.',
       );
-      background?.abandonAll();
+      background.abandonAll();
     }
+    await this.#quiet();
     const hasHook = activation.type.hasHook('onDeactivate', activation.instance);
-    if (hasHook && activation.hasActivated && cell.isOpen) await this.#runHook();
+    if (hasHook && activation.hasActivated && cell.isOpen) {
+      await this.#runHook();
+      await this.#sendLastMessages();
+    }
     cell.release();
+  }
+
+  /** Unsent messages would wake the grain, whose hook would later send more, and so on for ever. */
+  async #sendLastMessages(): Promise<void> {
+    const { cell } = this.#activation;
+    const isMoving = this.#reason === 'migration' || this.#reason === 'shutdown';
+    if (isMoving || !cell.isOpen || !cell.hasUnsentMessages) return;
+    await endsWithin(cell.host.systemClock, LAST_MESSAGES_MS, cell.openOutbox().emptied());
   }
 
   #withinDeadline(work: Promise<unknown>): Promise<boolean> {
@@ -64,22 +76,23 @@ export class Deactivation {
   #quiet(): Promise<void> {
     const activation = this.#activation;
     if (!activation.cell.isOpen) return Promise.resolve();
-    this.#admitLater(FIRST_ADMISSION_MS);
+    activation.openMailbox().admitsUpTo = 0;
     activation.scheduler.schedule(activation);
     return new Promise((resolve) => {
       this.#onQuiet = resolve;
     });
   }
 
-  /** A running turn may wait for a call that overlaps it. Ever more seldom, let such calls in. */
+  /** Running work may wait for a call that overlaps it. Ever more seldom, let such calls in. */
   #admitLater(delayMs: number): void {
     const activation = this.#activation;
     this.#admission = activation.cell.host.systemClock.after(delayMs, () => {
       const mailbox = activation.openMailbox();
-      mailbox.admitsUpTo = mailbox.runningCount > 0 ? mailbox.lastSequence : 0;
+      const isCalling = this.#onQuiet === undefined && activation.parts?.background?.isCalling;
+      this.#admitLater(delayMs * 2);
+      mailbox.admitsUpTo = isCalling || mailbox.runningCount > 0 ? mailbox.lastSequence : 0;
       activation.pump(activation.cell.host.systemClock.monotonic());
-      mailbox.admitsUpTo = 0;
-      if (this.#onQuiet !== undefined) this.#admitLater(delayMs * 2);
+      if (!isCalling) mailbox.admitsUpTo = 0;
     });
   }
 

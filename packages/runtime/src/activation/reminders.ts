@@ -13,6 +13,7 @@ import {
   type Tick,
 } from '#core';
 import { ATTEMPTS_MAX, retryDelayMs } from '../cell/outbox.js';
+import { LOOK_AHEAD_MS } from '../wake/poller.js';
 import type { Activation } from './activation.js';
 import type { StoredReminder } from './record.js';
 import { type Failure, TaskTurn } from './turn.js';
@@ -50,7 +51,8 @@ export class ReminderBook {
     return {
       set(name: string, schedule: ReminderSchedule): void {
         const reminder = book().#plan(name, schedule);
-        change().set(name, reminder);
+        const changes = change();
+        if (!book().#wokeGrain(reminder)) changes.set(name, reminder);
       },
       delete(name: string): boolean {
         const exists = book().#find(name) !== undefined;
@@ -112,6 +114,14 @@ export class ReminderBook {
     const what = `the reminder ${JSON.stringify(name)}`;
     const plan = planSchedule(schedule, clock.now(), settings.reminderPeriodMinMs, what);
     return [name, codec.encode(schedule, 'schedule', 1), plan.recurrence, plan.firstAt, 0, 0, 0];
+  }
+
+  /** If `onActivate` could set afresh the reminder that woke the grain, it would never tick. */
+  #wokeGrain([name, schedule]: StoredReminder): boolean {
+    const { hasActivated, cell } = this.#activation;
+    const known = hasActivated ? undefined : this.#find(name);
+    if (known === undefined || Buffer.compare(known[1], schedule) !== 0) return false;
+    return firesAt(known) <= cell.host.clock.now() + 2 * LOOK_AHEAD_MS;
   }
 
   #find(name: string): StoredReminder | undefined {

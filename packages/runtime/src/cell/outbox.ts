@@ -77,6 +77,7 @@ export class Outbox {
   readonly #lanes = new Map<string, Lane>();
   readonly #closed = new AbortController();
   #count = 0;
+  #onEmptied: (() => void) | undefined;
 
   constructor(cell: StoredCell, mark: OutboxMark | undefined) {
     this.#cell = cell;
@@ -97,6 +98,13 @@ export class Outbox {
 
   get mark(): OutboxMark | undefined {
     return this.isEmpty ? undefined : this.#mark;
+  }
+
+  /** Resolves when the last message has gone. It has room for one waiter. */
+  emptied(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onEmptied = resolve;
+    });
   }
 
   /** Throws if `extra` more messages, and one, would not fit. */
@@ -245,7 +253,7 @@ export class Outbox {
 
   #removeFirst(lane: Lane): void {
     const message = lane.messages.shift() as Queued;
-    this.#count -= 1;
+    if (--this.#count === 0) this.#onEmptied?.();
     this.#cell.deleteRow(messageRowKey(message.sequence));
     if (lane.messages.isEmpty()) this.#lanes.delete(grainId(message.type, message.key));
   }

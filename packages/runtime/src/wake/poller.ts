@@ -8,7 +8,7 @@ import { ignore, repeat } from '../environment.js';
 
 const POLL_PERIOD_MS = 200;
 /** Far enough to claim a grain before it is due. */
-const LOOK_AHEAD_MS = 1_000;
+export const LOOK_AHEAD_MS = 1_000;
 const PAGE_ENTRIES = 512;
 const WAKES_IN_FLIGHT_MAX = 2_048;
 const WAKE_TIMEOUT_MS = 3_000;
