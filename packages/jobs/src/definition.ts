@@ -23,6 +23,13 @@ export interface RetryPolicy {
   hasJitter: boolean;
 }
 
+export interface RetentionPolicy {
+  ageMs: number;
+  count: number;
+}
+
+export const DEFAULT_RETENTION: RetentionPolicy = { ageMs: 7 * 24 * 3600_000, count: 100_000 };
+
 export interface Definition {
   name: string;
   capability: string;
@@ -38,7 +45,7 @@ export interface Definition {
   priority: number;
   schedule: JobSchedule | undefined;
   schema: StandardSchemaV1 | undefined;
-  retention: { ageMs: number; count: number };
+  retention: RetentionPolicy;
 }
 
 type InputOf<Args extends unknown[]> = Args extends [] ? undefined : Args[0];
@@ -155,6 +162,7 @@ function define(
     throw invalidOption(`"input" of ${what}`, 'a Standard Schema, such as one of Zod', schema);
   }
   checkOptionNames(retention, ['age', 'count'], `"retention" of ${what}`);
+  const { age = DEFAULT_RETENTION.ageMs, count = DEFAULT_RETENTION.count } = retention;
   const limits = toLimits(options, what);
   return {
     name,
@@ -172,8 +180,8 @@ function define(
     schedule,
     schema,
     retention: {
-      ageMs: toMilliseconds(retention.age ?? '7d', `"retention.age" of ${what}`),
-      count: toWholeNumber(retention.count ?? 100_000, `"retention.count" of ${what}`, 0),
+      ageMs: toMilliseconds(age, `"retention.age" of ${what}`),
+      count: toWholeNumber(count, `"retention.count" of ${what}`, 0),
     },
   };
 }

@@ -20,7 +20,7 @@ export const STATUSES: readonly RunStatus[] = [
 ];
 
 /** A status, split further: runs left for any silo to take, and those that `count` spares. */
-export type Shelf = RunStatus | 'parked' | 'succeeded+' | 'canceled+';
+export type Shelf = RunStatus | 'parked' | 'succeeded+' | 'canceled+' | 'alias';
 
 export function shelvesOf(status: RunStatus): Shelf[] {
   if (status === 'pending') return [status, 'parked'];

@@ -77,6 +77,16 @@ describe('retention', () => {
     expect(await jobs.run('Picky', 7, { id: 'named' })).toBe(7);
   });
 
+  test('the runs of a job that no silo hosts any more go at its own age', async () => {
+    const { cluster, jobs } = await setUp({ jobs: [picky({ retention: { age: '30d' } })] });
+    await jobs.run('Picky', 1);
+    await redeploy(cluster, { jobs: [] });
+    await cluster.advance('29d');
+    expect(await collect(jobs.list())).toHaveLength(1);
+    await cluster.advance('1d');
+    await eventually(() => collect(jobs.list())).toEqual([]);
+  });
+
   test('a child is purged while its parent sleeps, and is not run again', async () => {
     let starts = 0;
     const child = job('Child', () => ++starts, { retention: { age: '1m' } });

@@ -86,15 +86,20 @@ export class Gateway {
     return (await this.client.peek(RUN, runIds)).map((bytes) => bytes && unpackRun(bytes));
   }
 
-  /** Gives a run that is on its way a moment to arrive. */
-  async read(runId: string): Promise<RunRecord> {
+  /** Gives a run that is on its way a moment to arrive. An alias leads to its run. */
+  async read(runId: string): Promise<[runId: string, record: RunRecord]> {
     let [record] = await this.peek([runId]);
     if (!record && this.client.silos().length > 0) {
       await this.call(runId, 'exists', []);
       [record] = await this.peek([runId]);
     }
     if (!record) throw noSuchRun(runId);
-    return record;
+    return record.aliasOf === undefined ? [runId, record] : this.read(record.aliasOf);
+  }
+
+  async readWithValues(givenId: string): Promise<[runId: string, record: RunRecord]> {
+    const [runId, record] = await this.read(givenId);
+    return [runId, await this.withValues(runId, record)];
   }
 
   async withValues(runId: string, record: RunRecord): Promise<RunRecord> {

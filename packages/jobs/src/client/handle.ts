@@ -40,8 +40,8 @@ export class Handle<Output> implements RunHandle<Output> {
   info(): Promise<RunInfo<Output>> {
     return this.#step(() =>
       this.#perform('info', [], async (gateway) => {
-        const record = await gateway.withValues(this.id, await gateway.read(this.id));
-        return toInfo(gateway.client, this.id, record) as RunInfo<Output>;
+        const [runId, record] = await gateway.readWithValues(this.id);
+        return toInfo(gateway.client, runId, record) as RunInfo<Output>;
       }),
     );
   }
@@ -95,7 +95,7 @@ export class Handle<Output> implements RunHandle<Output> {
 
   rerun(): Promise<RunHandle<Output>> {
     const work: Work<string> = async (gateway, token) => {
-      const record = await gateway.withValues(this.id, await gateway.read(this.id));
+      const [, record] = await gateway.readWithValues(this.id);
       const { job, input, priority, headers } = record;
       const spec: RunSpec = { job, input, priority, headers };
       // A run that failed before its first attempt may hold an input that its schema refused.

@@ -14,12 +14,12 @@ type Body<T = HistoryEntry> = T extends unknown ? Omit<T, 'index' | 'at' | 'enco
 /** The entries from index `from` up to `to`. */
 export async function readHistory(
   gateway: Gateway,
-  runId: string,
+  givenId: string,
   from: number,
   to: number,
 ): Promise<HistoryEntry[]> {
   const { client } = gateway;
-  const run = await gateway.withValues(runId, await gateway.read(runId));
+  const [runId, run] = await gateway.readWithValues(givenId);
   const log = run.history ?? emptyLog();
   const [first, end] = log;
   const entries: HistoryEntry[] = [];

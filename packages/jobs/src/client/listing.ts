@@ -70,6 +70,8 @@ export async function countRuns(gateway: Gateway): Promise<RunCounts> {
 
 async function readChildren(gateway: Gateway, query: Query, parentId: string): Promise<RunPage> {
   const [parent] = await gateway.peek([parentId]);
+  const aliasOf = parent?.aliasOf;
+  if (aliasOf !== undefined) return readChildren(gateway, { ...query, parentId: aliasOf }, aliasOf);
   const runs: RunInfo[] = [];
   if (!parent?.history) return { runs, cursor: undefined };
   const { history, nonce } = parent;

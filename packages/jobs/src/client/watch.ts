@@ -23,7 +23,7 @@ function awaitChange(
 
 export async function pollEvents(
   gateway: Gateway,
-  runId: string,
+  givenId: string,
   cursor: string | undefined,
   follow: boolean,
   signal: AbortSignal | undefined,
@@ -31,7 +31,7 @@ export async function pollEvents(
   const parts = /^(\d+)\.(\w*)$/.exec(cursor ?? '0.');
   if (!parts) throw invalidOption('"after" of watch()', 'the cursor of an event', cursor);
   for (;;) {
-    const run = await gateway.read(runId);
+    const [runId, run] = await gateway.read(givenId);
     const events = await eventsSince(gateway, runId, run, Number(parts[1]), parts[2] as string);
     const isOver = !follow || isFinished(run.status);
     if (isOver || events.length > 0) return { events, isOver };
@@ -81,13 +81,13 @@ async function eventsSince(
 /** What a streaming job has yielded from this position of its history on. */
 export async function pollItems(
   gateway: Gateway,
-  runId: string,
+  givenId: string,
   from: number,
   signal: AbortSignal | undefined,
 ): Promise<{ items: Uint8Array[]; position: number; isOver: boolean }> {
   const items: Uint8Array[] = [];
   for (let position = from; ; ) {
-    const run = await gateway.read(runId);
+    const [runId, run] = await gateway.read(givenId);
     const log = run.history ?? emptyLog();
     const range = { from: position, to: Math.min(log[1], position + ENTRIES_PER_PAGE) };
     await readLog(log, HISTORY_ROWS, gateway.rowsOf(runId), range, (item) => {

@@ -5,6 +5,7 @@ import type { Request } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import { isFinished } from '../names.js';
 import type { CancelOrder, Link, Outcome, RunSpec, Wait } from '../protocol.js';
+import { becomeAlias, passOn } from './alias.js';
 import { awaitResult, create, isOwnParent, PARENT_CANCELED, start } from './creation.js';
 import { cancel, reopen } from './lifecycle.js';
 import type { Run } from './run.js';
@@ -15,6 +16,9 @@ export function serve(run: Run, request: Request): void {
   else if (method === 'permit') run.admission.offer(request, args[0] as string);
   else if (method === 'settle') settle(run, request, args[0] as Link, args[1] as Outcome);
   else if (method === 'take') take(run, request, args[0] as string);
+  else if (method === 'alias')
+    request.resolve(becomeAlias(run, args[0] as string, args[1] as string));
+  else if (run.record.aliasOf !== undefined) passOn(run, request, method, args);
   else if (method === 'cancel' && (args[0] as CancelOrder).parent) {
     cancelForParent(run, request, args[0] as CancelOrder);
   } else if (run.exists) serveExisting(run, request);

@@ -6,6 +6,7 @@ import type { Definition } from '../definition.js';
 import { isFinished } from '../names.js';
 import type { Link, RunSpec, Wait } from '../protocol.js';
 import { validate } from '../schema.js';
+import { passOn } from './alias.js';
 import { cancel, refuse, reopen } from './lifecycle.js';
 import type { Run } from './run.js';
 
@@ -42,6 +43,7 @@ export function start(run: Run, request: Request, spec: RunSpec, wait: Wait): vo
     run.silo.host.log.error({ err: error }, 'A trigger was dropped');
   }
   if (wait === 'no') request.resolve(run.id);
+  else if (run.record.aliasOf !== undefined) passOn(run, request, 'result', [wait, spec.parent]);
   else awaitResult(run, request, wait, spec.parent);
 }
 

@@ -68,10 +68,17 @@ export class Dedupe implements Resident {
     const holderId = this.runId;
     if (holderId === runId) return runId;
     const [own, holder] = await this.silo.gateway.peek(holderId ? [runId, holderId] : [runId]);
+    if (own?.aliasOf !== undefined && own.job === spec.job) return own.aliasOf;
     // A claim that is sent again after its run has ended must not take the key: no release follows.
     const mayRunAgain = spec.parent !== undefined && own?.status !== 'succeeded';
     if (own?.job === spec.job && isFinished(own.status) && !mayRunAgain) return runId;
-    if (holderId && holder && !isFinished(holder.status)) return holderId;
+    if (holderId && holder && !isFinished(holder.status)) {
+      // A grain has already given out the id that it chose.
+      if (spec.isUnattended && !own) {
+        await this.silo.gateway.call(runId, 'alias', [spec.job, holderId], { timeoutMs: FOREVER });
+      }
+      return holderId;
+    }
     this.hold(runId, spec);
     await this.startRun();
     return runId;

@@ -25,7 +25,7 @@ import { ignore } from '../values.js';
 import { Backlog } from './backlog.js';
 import { Dedupe } from './dedupe.js';
 import { checkJobsOptions, type JobsOptions, type JobsSettings } from './options.js';
-import { Retention } from './retention.js';
+import { RETENTION_CAPABILITY, Retention, retentionCapability } from './retention.js';
 import { SCHEDULE_PREFIX, Schedule, type ScheduleSpec } from './schedule.js';
 import { Slots } from './slots.js';
 
@@ -171,9 +171,10 @@ export class JobSilo implements Extension {
 }
 
 function capabilitiesOf({ definitions, queues, concurrency }: JobsSettings): string[] {
-  const capabilities = new Set<string>();
-  for (const { name, capability, queue, schedule } of definitions.values()) {
+  const capabilities = new Set([RETENTION_CAPABILITY]);
+  for (const { name, capability, queue, schedule, retention } of definitions.values()) {
     capabilities.add(capability).add(slotsCapability(concurrency));
+    capabilities.add(retentionCapability(name, retention));
     if (queue !== undefined) capabilities.add(QUEUE_PREFIX + queue);
     if (schedule) capabilities.add(SCHEDULE_PREFIX + name);
   }

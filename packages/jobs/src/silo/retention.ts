@@ -2,8 +2,8 @@
 // parent may still ask for its outcome.
 
 import { type IndexHit, splitGrainId } from '#core';
-import type { Definition } from '../definition.js';
-import { indexName, type Shelf } from '../names.js';
+import { DEFAULT_RETENTION, type RetentionPolicy } from '../definition.js';
+import { indexName, JOB_PREFIX, namesWithPrefix, type Shelf } from '../names.js';
 import type { Link } from '../protocol.js';
 import { OPEN_STEPS_SHOWN, type RunRecord } from '../stored/record.js';
 import type { JobSilo } from './job-silo.js';
@@ -12,10 +12,34 @@ const PAGE_SIZE = 1000;
 /** A call that was cut off by a failover is sent again within this time, and must find its run. */
 const COUNT_GRACE_MS = 15_000;
 const PAUSE_MS = 1500;
+const PAUSE_FOR_UNHOSTED_MS = 60_000;
 /** About ten times what it costs to look at a run. */
 const PAUSE_PER_SKIPPED_MS = 0.1;
 const COUNTED: Shelf[] = ['succeeded', 'canceled'];
-const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'failed'];
+const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'failed', 'alias'];
+/** Every silo has this, so any can look after a job that none hosts. */
+export const RETENTION_CAPABILITY = 'retention';
+
+/** The catalog keeps it, and so the policy outlasts the job's last host. */
+export function retentionCapability(job: string, { ageMs, count }: RetentionPolicy): string {
+  return policyPrefix(job) + JSON.stringify([ageMs, count]);
+}
+
+function policyPrefix(job: string): string {
+  return `${RETENTION_CAPABILITY}:${job}/`;
+}
+
+/** The catalog has no order, so the most generous policy that the job ever had holds. */
+function rememberedPolicy(job: string, catalog: Iterable<string>): RetentionPolicy {
+  const policies = namesWithPrefix(catalog, policyPrefix(job)).map(
+    (text) => JSON.parse(text) as [number, number],
+  );
+  if (policies.length === 0) return DEFAULT_RETENTION;
+  return {
+    ageMs: Math.max(...policies.map(([ageMs]) => ageMs)),
+    count: Math.max(...policies.map(([, count]) => count)),
+  };
+}
 
 export class Retention {
   private sweeping: Promise<void> | undefined;
@@ -37,14 +61,14 @@ export class Retention {
   private sweep(isForced: boolean): Promise<void> {
     const { host, definitions } = this.silo;
     const passes = async (): Promise<void> => {
-      for (const job of definitions.values()) {
-        const isDue =
-          isForced || host.systemClock.monotonic() >= (this.nextPassAt.get(job.name) ?? 0);
-        if (!isDue || this.silo.isDraining || !host.isResponsibleFor(job.name, job.capability))
-          continue;
-        const skipped = await this.sweepJob(job);
-        const pauseMs = PAUSE_MS + skipped * PAUSE_PER_SKIPPED_MS;
-        this.nextPassAt.set(job.name, host.systemClock.monotonic() + pauseMs);
+      for (const job of namesWithPrefix(host.catalog(), JOB_PREFIX)) {
+        const isDue = isForced || host.systemClock.monotonic() >= (this.nextPassAt.get(job) ?? 0);
+        if (!isDue || this.silo.isDraining || !this.isResponsibleFor(job)) continue;
+        const policy = definitions.get(job)?.retention;
+        const skipped = await this.sweepJob(job, policy ?? rememberedPolicy(job, host.catalog()));
+        const pauseMs =
+          (policy ? PAUSE_MS : PAUSE_FOR_UNHOSTED_MS) + skipped * PAUSE_PER_SKIPPED_MS;
+        this.nextPassAt.set(job, host.systemClock.monotonic() + pauseMs);
       }
     };
     this.sweeping = passes()
@@ -57,16 +81,25 @@ export class Retention {
     return this.sweeping;
   }
 
-  private async sweepJob({ name, retention }: Definition): Promise<number> {
+  private isResponsibleFor(job: string): boolean {
+    const { host } = this.silo;
+    const isHosted = host.silos().some(({ capabilities }) => capabilities.has(JOB_PREFIX + job));
+    return host.isResponsibleFor(job, isHosted ? JOB_PREFIX + job : RETENTION_CAPABILITY);
+  }
+
+  private async sweepJob(name: string, retention: RetentionPolicy): Promise<number> {
     const { host } = this.silo;
     const now = host.clock.now();
     const namesOf = (shelves: Shelf[]): string[] => shelves.map((shelf) => indexName(name, shelf));
-    const skipped = await this.purge(namesOf(AGED), now - retention.ageMs, Infinity);
-    const counts = await host.countIndex(namesOf(COUNTED));
+    let skipped = await this.purge(namesOf(AGED), now - retention.ageMs, Infinity);
+    const [aliases = 0, ...counts] = await host.countIndex(namesOf(['alias', ...COUNTED]));
     const excess = counts.reduce((sum, count) => sum + count, 0) - retention.count;
     // Virtual time stands still through a failover, so there the grace would never end.
     const graceMs = host.clock === host.systemClock ? COUNT_GRACE_MS : 0;
-    return skipped + (await this.purge(namesOf(COUNTED), now - graceMs, excess));
+    skipped += await this.purge(namesOf(COUNTED), now - graceMs, excess);
+    return (
+      skipped + (await this.purge(namesOf(['alias']), now - graceMs, aliases - retention.count))
+    );
   }
 
   /** Looks at the `count` oldest, and deletes those that ended by `endedBy`. Counts the others. */
@@ -96,14 +129,17 @@ export class Retention {
   private async unwantedOf(hits: IndexHit[], endedBy: number): Promise<IndexHit[]> {
     const { gateway } = this.silo;
     const runs = await gateway.peek(hits.map((hit) => splitGrainId(hit.id).key));
-    const parentIds = [...new Set(runs.flatMap(linksOf).map((link) => link[0]))];
-    const records = await gateway.peek(parentIds);
-    const parents = new Map(parentIds.map((id, i) => [id, records[i]]));
+    const parentIds = runs.flatMap(linksOf).map((link) => link[0]);
+    const otherIds = [...new Set([...parentIds, ...runs.flatMap((run) => run?.aliasOf ?? [])])];
+    const records = await gateway.peek(otherIds);
+    const others = new Map(otherIds.map((id, i) => [id, records[i]]));
     return hits.filter((_, i) => {
       const run = runs[i];
       if (run?.finishedAt === undefined || run.finishedAt > endedBy) return false;
+      const joined = run.aliasOf === undefined ? undefined : others.get(run.aliasOf);
+      if (joined) return (joined.finishedAt ?? Infinity) <= endedBy;
       return !linksOf(run).some((link) =>
-        mayAsk(parents.get(link[0]), link, link === run.parent && !!run.isTriggered),
+        mayAsk(others.get(link[0]), link, link === run.parent && !!run.isTriggered),
       );
     });
   }

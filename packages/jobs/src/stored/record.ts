@@ -88,6 +88,8 @@ export class RunRecord {
   restartsAfterCancel: boolean | undefined;
   /** Silos whose code lacks a patch that the history has. */
   outdatedSilos: string[] | undefined;
+  /** It is no run, but an id that a grain gave out before `dedupe` made it join this one. */
+  aliasOf: string | undefined;
 }
 
 export function packRun(run: RunRecord): Uint8Array {
@@ -135,6 +137,7 @@ export function packRun(run: RunRecord): Uint8Array {
     run.resumeToken,
     run.restartsAfterCancel,
     run.outdatedSilos,
+    run.aliasOf,
   ];
   while (fields[fields.length - 1] === undefined) fields.pop();
   return packRecord(fields);
@@ -182,6 +185,7 @@ export function takeValueRows(run: RunRecord, rows: Row[]): void {
 
 export function shelfOf(run: RunRecord): Shelf {
   const { status } = run;
+  if (run.aliasOf !== undefined) return 'alias';
   if (!isFinished(status)) return run.isParked ? 'parked' : status;
   return run.isNamed && (status === 'succeeded' || status === 'canceled') ? `${status}+` : status;
 }
