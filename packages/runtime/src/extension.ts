@@ -52,6 +52,8 @@ export interface Resident {
    * abort's listeners are still committed.
    */
   stop?(reason: DeactivationReason, signal: AbortSignal): void | Promise<void>;
+  /** Whether `stop` depends on calls of this method, which are then delivered all the same. */
+  needsWhileStopping?(method: string): boolean;
   /** The cell is gone, gracefully or not. Nothing more will be committed. */
   closed?(): void;
 }

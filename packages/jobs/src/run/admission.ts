@@ -59,10 +59,12 @@ export class Admission {
       this.unpark();
       return true;
     }
-    if (record.isParked && !this.permit) return false;
+    // A draining silo takes nothing from the backlog.
+    const mayPark = this.canPark && !silo.isDraining;
+    if (record.isParked && mayPark) return false;
     const isCrowded =
       silo.slots.isFull || (silo.backlog.isKnown && record.priority <= 0 && !this.isTaken);
-    if (isCrowded && this.canPark) this.park();
+    if (isCrowded && mayPark) this.park();
     else this.waitForSlot(record.priority, isResuming, () => this.run.advance());
     return false;
   }

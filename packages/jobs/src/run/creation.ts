@@ -49,6 +49,7 @@ export function start(run: Run, request: Request, spec: RunSpec, wait: Wait): vo
 
 export function awaitResult(run: Run, request: Request, wait: Wait, link: Link | undefined): void {
   if (link) followRound(run, link);
+  if (link && wait !== 'subscribe') run.isAwaitedByAttempt = true;
   if (isFinished(run.record.status)) request.resolve(run.outcome);
   else run.waiters.awaitEnd(request, wait, link);
 }

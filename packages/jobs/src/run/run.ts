@@ -35,6 +35,8 @@ export class Run extends RunStage implements Resident {
   errands = 0;
   /** A new generation waits for I/O first, or a loop of them with no steps would starve it. */
   isGenerationNew = false;
+  /** A plain parent waits for it, and cannot leave memory meanwhile. */
+  isAwaitedByAttempt = false;
   readonly admission = new Admission(this);
   readonly waiters = new Waiters(this);
   private readonly residence = new Residence(this);
@@ -130,6 +132,12 @@ export class Run extends RunStage implements Resident {
     if (!this.isLeaving) return this.residence.stop(signal);
   }
 
+  /** A plain attempt cannot move, so its permit and its cancel must reach it here. */
+  needsWhileStopping(method: string): boolean {
+    const isAtWork = this.attempt !== undefined && !this.record.isDurable;
+    return isAtWork && (method === 'permit' || method === 'cancel');
+  }
+
   closed(): void {
     this.isLeaving = true;
     if (this.attempt)
@@ -197,7 +205,8 @@ export class Run extends RunStage implements Resident {
 
   /** Whether this silo can start the run's work. If not, the run is left to one that can. */
   isFit(): boolean {
-    const isClosing = this.isStopping || this.silo.isDraining;
+    // A draining silo that is the job's last host still runs what its attempts are waiting for.
+    const isClosing = this.isStopping || (this.silo.isDraining && !this.isAwaitedByAttempt);
     if (this.definition && !isClosing) return true;
     if (this.attempt?.isWorking || (!isClosing && this.migrate(undefined))) return false;
     this.admission.park();

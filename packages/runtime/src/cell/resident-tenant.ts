@@ -115,7 +115,9 @@ class ResidentTenant implements Tenant, CellPort {
   }
 
   receive(incoming: Incoming): void {
-    if (this.#isStarting || !this.cell.isServing) {
+    const isWanted =
+      this.cell.isServing || (this.isOpen && this.#resident.needsWhileStopping?.(incoming.method));
+    if (this.#isStarting || !isWanted) {
       this.#waiting ??= [];
       this.#waiting.push(incoming);
       return;
