@@ -5,7 +5,6 @@ import type { Logger } from 'pino';
 import {
   type DeactivationReason,
   type Headers,
-  IncompatibleError,
   NotFoundError,
   OverloadedError,
   suggest,
@@ -17,9 +16,7 @@ import type { Holder } from '../client/caller.js';
 import { makeReference } from '../client/reference.js';
 import type { Waiter } from '../commit/changes.js';
 import type { Call } from '../directory/call.js';
-import { byHash, hostsFor } from '../directory/placement.js';
 import type { Extension } from '../extension.js';
-import type { HostedType } from '../membership/view.js';
 import { Answer } from '../transport/protocol.js';
 import type { Background } from './background.js';
 import { CallTurn } from './call-turn.js';
@@ -35,6 +32,7 @@ import { ReminderBook } from './reminders.js';
 import { Runner } from './runner.js';
 import type { Scheduler } from './scheduler.js';
 import { type Streams, serveStreamCall } from './streams.js';
+import { checkVersion, findHostOf } from './successor.js';
 import type { Timers } from './timers.js';
 import { Mode, TaskTurn, type Turn } from './turn.js';
 
@@ -80,7 +78,7 @@ export class Activation extends Runner implements Tenant, Holder {
   constructor(cell: Cell, type: GrainType, services: GrainServices, record?: GrainRecord) {
     super(cell, type, services.scheduler);
     this.services = services;
-    if (record !== undefined) this.#checkVersion(record[0]);
+    if (record !== undefined) checkVersion(this, record[0]);
     this.instance = type.construct(new Context(this));
     this.journal = new Journal(this);
     if (record?.[1]) this.journal.load(record[1], record[0]);
@@ -151,23 +149,6 @@ export class Activation extends Runner implements Tenant, Holder {
         this.enqueue(new CallTurn(this, incoming, method));
       } else receiveKeyedCall(this, incoming, method);
     }
-  }
-
-  /** A silo other than this one whose class passes the test. */
-  findHost(test: (type: HostedType) => boolean): string | undefined {
-    const { view, siloId } = this.cell.host;
-    const able = hostsFor(view, this.type.name).filter((member) => {
-      const type = member.hostedType(this.type.name);
-      return member.id !== siloId && type !== undefined && test(type);
-    });
-    return byHash(able, this.cell.key)?.id;
-  }
-
-  findHostOf(method: string): string | undefined {
-    const { version } = this.type.declaration;
-    return this.findHost(
-      (type) => type.version >= version && type.methods.some(([name]) => name === method),
-    );
   }
 
   unknownMethodError(name: string): NotFoundError {
@@ -276,7 +257,7 @@ export class Activation extends Runner implements Tenant, Holder {
   }
 
   #receiveUnknown(incoming: Incoming): void {
-    const successorId = this.findHostOf(incoming.method);
+    const successorId = findHostOf(this, incoming.method);
     if (successorId === undefined || this.type.isStateless) {
       if (successorId === undefined)
         this.cell.host.fail(incoming, this.unknownMethodError(incoming.method));
@@ -288,19 +269,6 @@ export class Activation extends Runner implements Tenant, Holder {
     const turn = new CallTurn(this, incoming, method);
     turn.note().successorId = successorId;
     this.enqueue(turn);
-  }
-
-  #checkVersion(stored: number): void {
-    const { version } = this.type.declaration;
-    if (stored <= version) return;
-    this.cell.stop(
-      'migration',
-      this.findHost((type) => type.version >= stored),
-    );
-    throw new IncompatibleError(
-      `${this.cell.label} is stored at version ${stored}, and no running silo has a class newer ` +
-        `than version ${version}. Start one that has.`,
-    );
   }
 }
 

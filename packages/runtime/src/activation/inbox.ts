@@ -9,6 +9,7 @@ import type { Activation } from './activation.js';
 import { callMethod } from './call-turn.js';
 import { Markers, STREAM_REVIEW_MS, type StreamMarker } from './markers.js';
 import { redriveTick, TICK_METHOD } from './reminders.js';
+import { findHostOf } from './successor.js';
 import { type Failure, TaskTurn } from './turn.js';
 
 export function receiveDelivery(activation: Activation, incoming: Incoming): void {
@@ -86,7 +87,7 @@ function turnFor(
   });
   turn.headers = headers;
   turn.isReadOnly = method?.isReadOnly === true;
-  const successorId = method || name === TICK_METHOD ? undefined : activation.findHostOf(name);
+  const successorId = method || name === TICK_METHOD ? undefined : findHostOf(activation, name);
   if (successorId !== undefined) turn.note().successorId = successorId;
   return turn.isReadOnly ? turn : turn.exactlyOnce();
 }

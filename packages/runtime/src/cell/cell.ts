@@ -1,7 +1,7 @@
 // The life of one activated record: load, serve, stop, release. At any point it may be lost
 // instead. Either way it ends by refusing, in order, every call that it has not answered.
 
-import { type DeactivationReason, QuarantinedError } from '#core';
+import type { DeactivationReason } from '#core';
 import { unpackEnvelope } from '../commit/envelope.js';
 import { byHash, hostsFor } from '../directory/placement.js';
 import type { Placing } from '../extension.js';
@@ -13,6 +13,7 @@ import {
   claim,
   QUARANTINE_AT_DEATHS,
   QUARANTINE_INDEX,
+  quarantinedError,
   storeFullError,
 } from './claim.js';
 import { Incoming } from './incoming.js';
@@ -224,12 +225,7 @@ export class Cell extends StoredCell implements Sleeper {
   }
 
   async #adopt({ token, number, deaths, body }: Claimed): Promise<Uint8Array | undefined> {
-    if (deaths >= QUARANTINE_AT_DEATHS) {
-      throw new QuarantinedError(
-        `${this.label} is quarantined, as ${deaths} silos in a row died while hosting it. ` +
-          'Mend the cause, then call admin.unquarantine().',
-      );
-    }
+    if (deaths >= QUARANTINE_AT_DEATHS) throw quarantinedError(this.label, deaths);
     const envelope = unpackEnvelope(body);
     this.token = token;
     this.number = number;

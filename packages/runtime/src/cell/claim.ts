@@ -1,7 +1,14 @@
 // Gains ownership of a record. A grain whose owners keep dying is held back, unowned, so that it
 // parts company with innocent grains; if they still die it is quarantined.
 
-import { type CommitOperation, OverloadedError, type RecordAddress, siloIdOf, sleep } from '#core';
+import {
+  type CommitOperation,
+  OverloadedError,
+  QuarantinedError,
+  type RecordAddress,
+  siloIdOf,
+  sleep,
+} from '#core';
 import { PLACEHOLDER_BODY } from '../commit/envelope.js';
 import type { FinalOutcome } from '../commit/group-commit.js';
 import type { CellHost } from './host.js';
@@ -23,6 +30,13 @@ export type Unclaimed = { hint: string | undefined } | { error: Error };
 export function storeFullError(): OverloadedError {
   return new OverloadedError(
     'The store is out of memory, so the call did not run. Free some, or raise maxmemory.',
+  );
+}
+
+export function quarantinedError(label: string, deaths: number): QuarantinedError {
+  return new QuarantinedError(
+    `${label} is quarantined, as ${deaths} silos in a row died while hosting it. ` +
+      'Mend the cause, then call admin.unquarantine().',
   );
 }
 
