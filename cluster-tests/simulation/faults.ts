@@ -126,7 +126,8 @@ export const FAULTS: Record<string, Fault> = {
   isolate(scene) {
     const { cluster, victim } = scene;
     blockBoth(scene, victim.machine, cluster.server);
-    for (const { machine } of cluster.silos) blockBoth(scene, victim.machine, machine);
+    const others = cluster.world.chance(0.7) ? cluster.nodes : cluster.silos;
+    for (const { machine } of others) blockBoth(scene, victim.machine, machine);
     return wait(scene);
   },
 

@@ -26,6 +26,7 @@ const TIME_LIMIT_MS = 240_000;
 /** Longer than the grace before an eviction. */
 const LONG_FAULT_MS = 13_000;
 const TRIPWIRE_PATIENCE_MS = 300;
+const BUSY_MS = 350;
 const DAY_MS = 86_400_000;
 /** The errors that a silo logs only when it has a bug. */
 const BUG_IN_LOG = /An activation failed|TypeError|RangeError/;
@@ -45,6 +46,8 @@ class Simulation {
   readonly #history = new History();
   readonly #violations: string[] = [];
   readonly #faults: string[] = [];
+  /** The load is heavy around each fault, and light between them. */
+  #busyUntil = BUSY_MS;
   readonly #trace: ((line: string) => void) | undefined;
 
   constructor(seed: number, trace: ((line: string) => void) | undefined) {
@@ -125,7 +128,7 @@ class Simulation {
     const driving = drive({
       clients: () => callers().flatMap((node) => (node.machine.isFrozen ? [] : [node.client])),
       isDone: () => isDone,
-      gapMs: hasLongFault ? 130 : 30,
+      gapMs: () => (world.time < this.#busyUntil ? 12 : hasLongFault ? 200 : 70),
       inFlightMax: 200,
       prefix: 'a',
       history,
@@ -158,7 +161,9 @@ class Simulation {
     const healing: unknown[] = [];
     const count = Math.floor(world.between(1, 6));
     for (let at = 0; at < count; at++) {
-      await sleep(clock, world.between(0, at === 0 && hasLongFault ? 1_500 : 600));
+      if (world.chance(0.5)) await sleep(clock, world.between(0, 1_200));
+      this.#busyUntil = world.time + BUSY_MS;
+      await sleep(clock, world.between(at === 0 ? 150 : 0, BUSY_MS));
       const victim = world.pick(cluster.silos.filter(({ isLeaving }) => !isLeaving || !isGraceful));
       if (victim === undefined) continue;
       if (world.chance(0.6)) await this.#nextWriteOf(victim);
