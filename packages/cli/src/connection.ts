@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
+import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import { pino } from 'pino';
 import { ConfigurationError } from '#core';
@@ -31,6 +32,8 @@ export interface PageFlags extends ClientFlags {
   limit: number;
   cursor?: string;
 }
+
+const OWN_FOLDER = fileURLToPath(new URL('../..', import.meta.url));
 
 type Flags = Parameters<typeof define>[1];
 
@@ -87,7 +90,19 @@ export function overlay(app: SiloOptions, flags: ConnectionFlags & SiloOptions):
 }
 
 export async function loadApp(path: string): Promise<SiloOptions> {
-  return (await import('#windrow/app-module')).loadApp(path);
+  const loader = await import('#windrow/app-module');
+  return loader.loadApp(path).catch((error: Error) => {
+    // No stack is printed, so the line says where the app's own code threw.
+    const stack = error.cause instanceof Error ? (error.cause.stack ?? '') : '';
+    const places = [...stack.matchAll(/^ +at (?:.*\()?(.+:\d+):\d+\)?$/gm)].map(
+      ([, at]) => `${at}`,
+    );
+    const place = places.find(
+      (at) => !/^(async )?node:|node_modules/.test(at) && !at.includes(OWN_FOLDER),
+    );
+    error.message = error.message.replace(/\s*\n\s*/g, ' ') + (place ? ` (at ${place})` : '');
+    throw error;
+  });
 }
 
 export function clientOptionsOf(options: SiloOptions): ClientOptions {

@@ -2,7 +2,7 @@
 
 import { type Command, Option } from 'commander';
 import { closest, distance } from 'fastest-levenshtein';
-import { ConfigurationError } from '#core';
+import { ConfigurationError, suggest, ValidationError } from '#core';
 import { type Parser, yesOrNo } from './parse.js';
 
 const PREFIX = 'WINDROW_';
@@ -57,6 +57,21 @@ export function define<Flags>(
   });
 }
 
+/** The subcommand that runs when none is named, and so is handed any misspelt one. */
+export function defaultList(parent: Command, description: string): Command {
+  return parent
+    .command('list', { isDefault: true })
+    .description(description)
+    .allowExcessArguments()
+    .hook('preAction', ({ args: [word] }) => {
+      if (word === undefined) return;
+      const names = parent.commands.map((command) => command.name());
+      throw new ConfigurationError(
+        `${parent.name()} has no command "${word}".${suggest(word, names)}`,
+      );
+    });
+}
+
 function read(command: Command, option: Flag): [given: unknown, source: string] {
   const key = option.attributeName();
   const { variable } = option;
@@ -75,7 +90,7 @@ const CHECKED_BY_LIBRARY: readonly [key: string, word: RegExp][] = [
 ];
 
 function nameSource(error: unknown, sources: ReadonlyMap<string, string>): unknown {
-  if (!(error instanceof ConfigurationError)) return error;
+  if (!(error instanceof ConfigurationError || error instanceof ValidationError)) return error;
   const { message } = error;
   const [key = ''] = CHECKED_BY_LIBRARY.find(([, word]) => word.test(message)) ?? [];
   const source = sources.get(key);

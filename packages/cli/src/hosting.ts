@@ -1,8 +1,9 @@
 // What `windrow silo` and `windrow dev` share: the flags of a silo, and starting one from an app.
 
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import type { Silo, SiloOptions } from '#windrow';
-import { type ConnectionFlags, loadApp, overlay } from './connection.js';
+import { type ConnectionFlags, overlay } from './connection.js';
 import { blameAddress } from './failure.js';
 import { flag, withVariable } from './flags.js';
 import * as parse from './parse.js';
@@ -11,8 +12,14 @@ export interface HostingFlags extends ConnectionFlags, SiloOptionFlags {
   logLevel?: string;
 }
 
+export interface RunningApp {
+  silo: Silo;
+  options: SiloOptions;
+}
+
 type SiloOptionFlags = Omit<SiloOptions, keyof ConnectionFlags>;
 
+const FLUSH_TIMEOUT_MS = 2_000;
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
 export function hostingFlags(stopTimeout: string): ReturnType<typeof flag>[] {
@@ -38,10 +45,10 @@ export function hostingFlags(stopTimeout: string): ReturnType<typeof flag>[] {
 }
 
 export async function startApp(
-  path: string,
+  app: SiloOptions,
   { logLevel, ...flags }: HostingFlags,
-): Promise<{ silo: Silo; options: SiloOptions }> {
-  const options = overlay(await loadApp(path), flags);
+): Promise<RunningApp> {
+  const options = overlay(app, flags);
   if (logLevel !== undefined) {
     options.logger ??= pino({ name: 'windrow' });
     options.logger.level = logLevel;
@@ -51,4 +58,16 @@ export async function startApp(
     throw blameAddress(error, '--host', '--port');
   });
   return { silo, options };
+}
+
+/** The process ends right after this, so what the app's log and tracer still hold is sent now. */
+export async function stopApp({ silo, options }: RunningApp, timeout: number): Promise<void> {
+  await silo.stop({ timeout });
+  const { trace } = await import('@opentelemetry/api');
+  const provider = trace.getTracerProvider() as { getDelegate?(): { forceFlush?(): unknown } };
+  const flushes = [
+    provider.getDelegate?.().forceFlush?.(),
+    new Promise((resolve) => (options.logger ? options.logger.flush(resolve) : resolve(undefined))),
+  ];
+  await Promise.race([Promise.allSettled(flushes), sleep(FLUSH_TIMEOUT_MS)]);
 }

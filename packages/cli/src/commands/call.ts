@@ -47,8 +47,7 @@ export function addCall(program: Command): void {
     return async (client) => {
       const { timeout, idempotencyKey, json } = given;
       const reference = client.grain(type, key, { timeout, idempotencyKey }) as Methods;
-      const answer = reference[method]?.(...args);
-      const result = isStream(answer) ? answer : await answer;
+      const result = await reference[method]?.(...args);
       if (!isStream(result)) printValue(result, json);
       else for await (const item of result) printValue(item, json);
     };

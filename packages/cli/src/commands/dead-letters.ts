@@ -4,6 +4,7 @@ import type { Command } from 'commander';
 import type { DeadLetter } from '#windrow';
 import { actOnEach } from '../bulk.js';
 import { defineClientCommand, jsonFlag, type PageFlags, pageFlags } from '../connection.js';
+import { defaultList } from '../flags.js';
 import { brief, type Columns, printPage } from '../output.js';
 
 const COLUMNS: Columns<DeadLetter> = {
@@ -24,7 +25,7 @@ export function addDeadLetters(program: Command): void {
   const parent = program
     .command('dead-letters')
     .description('list, redrive or discard messages whose attempts are spent');
-  const list = parent.command('list', { isDefault: true }).description('list them, newest first');
+  const list = defaultList(parent, 'list them, newest first');
   defineClientCommand<PageFlags>(
     list,
     pageFlags(),

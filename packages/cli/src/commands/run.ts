@@ -67,7 +67,7 @@ function giveUp(run: RunHandle, { timeout }: RunFlags): Promise<never> {
     void stopSignal().then((signal) => fail('Stopped waiting.', exitCodeOf(signal)));
     if (timeout === undefined) return;
     const timeoutMs = Math.min(timeout, TIMEOUT_MAX_MS);
-    setTimeout(() => fail('No result within --timeout.', Exit.unavailable), timeoutMs);
+    setTimeout(() => fail('No result within --timeout.', Exit.unavailable), timeoutMs).unref();
   });
 }
 

@@ -12,7 +12,7 @@ import {
   pageFlags,
 } from '../connection.js';
 import { Exit, Failure } from '../failure.js';
-import { flag } from '../flags.js';
+import { defaultList, flag } from '../flags.js';
 import { brief, type Columns, printNote, printPage, printTable } from '../output.js';
 import * as parse from '../parse.js';
 import { addShow, describeWait } from './show.js';
@@ -82,7 +82,7 @@ const ACTIONS: readonly Action[] = [
 
 export function addRuns(program: Command): void {
   const parent = program.command('runs').description('list, show, cancel, rerun or resume runs');
-  const list = parent.command('list', { isDefault: true }).description('list runs, newest first');
+  const list = defaultList(parent, 'list runs, newest first');
   const flags = [...filterFlags('any'), ...pageFlags()];
   defineClientCommand<FilterFlags & PageFlags>(list, flags, (given) => {
     const { limit, cursor, json } = given;

@@ -1,10 +1,10 @@
 // `windrow silo`: one silo, for production.
 
 import type { Command } from 'commander';
-import { connectionFlags } from '../connection.js';
+import { connectionFlags, loadApp } from '../connection.js';
 import { define, flag, withVariable } from '../flags.js';
 import { type Probed, serveHealth } from '../health.js';
-import { type HostingFlags, hostingFlags, startApp } from '../hosting.js';
+import { type HostingFlags, hostingFlags, startApp, stopApp } from '../hosting.js';
 import { printLine } from '../output.js';
 import * as parse from '../parse.js';
 import { stopSignal } from '../signals.js';
@@ -37,8 +37,9 @@ async function runSilo(app: string, given: SiloFlags): Promise<void> {
   const stopped = stopSignal();
   const probed: Probed = {};
   const url = httpPort === undefined ? undefined : await serveHealth(httpHost, httpPort, probed);
-  const { silo } = await startApp(app, flags);
+  const running = await startApp(await loadApp(app), flags);
   if (url !== undefined) {
+    const { silo } = running;
     const { createMetrics } = await import('#windrow');
     Object.assign(probed, { silo, metrics: await createMetrics(silo) });
     // In the shape of the log's lines, and whatever its level: with port 0 it is the only clue.
@@ -46,5 +47,5 @@ async function runSilo(app: string, given: SiloFlags): Promise<void> {
     printLine(JSON.stringify({ level: 30, time: Date.now(), name: 'windrow', url, msg }));
   }
   await stopped;
-  await silo.stop({ timeout: stopTimeout });
+  await stopApp(running, stopTimeout);
 }

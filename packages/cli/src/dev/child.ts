@@ -1,9 +1,9 @@
 // One silo process of `windrow dev`. It stops when told to, or when its parent has gone.
 
 import { once } from 'node:events';
-import { clientOptionsOf } from '../connection.js';
+import { clientOptionsOf, loadApp } from '../connection.js';
 import { describeFailure } from '../failure.js';
-import { startApp } from '../hosting.js';
+import { startApp, stopApp } from '../hosting.js';
 import type { Launch, Report } from './protocol.js';
 
 function report(message: Report): Promise<unknown> {
@@ -20,11 +20,13 @@ const stopped = Promise.race(
   ['message', 'disconnect', 'SIGTERM'].map((name) => once(process, name)),
 );
 try {
+  const loaded = await loadApp(app);
+  await report({ hasLoaded: true });
   // Several silos share this machine, so the app's own address would clash.
-  const { silo, options } = await startApp(app, { ...flags, port: 0, advertise: undefined });
-  await report({ options: clientOptionsOf(options) });
+  const running = await startApp(loaded, { ...flags, port: 0, advertise: undefined });
+  await report({ options: clientOptionsOf(running.options) });
   await stopped;
-  await silo.stop({ timeout: stopTimeoutMs });
+  await stopApp(running, stopTimeoutMs);
   process.exit(0);
 } catch (error) {
   await report({ failure: describeFailure(error) });

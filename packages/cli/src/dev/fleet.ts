@@ -30,6 +30,7 @@ export class Fleet {
   start(): Promise<ClientOptions> {
     return this.#enqueue(async () => {
       const options = await this.#serve(this.#spawn());
+      if (this.#isStopping) return options;
       const others = Array.from({ length: this.size - 1 }, () => this.#serve(this.#spawn()));
       await Promise.all(others);
       return options;
@@ -40,7 +41,7 @@ export class Fleet {
   roll(reason: string): void {
     const change = ++this.#changeCount;
     const isCurrent = (): boolean => change === this.#changeCount && !this.#isStopping;
-    void this.#starting?.stop();
+    this.#starting?.killIfLoading();
     void this.#enqueue(async () => {
       if (!isCurrent()) return;
       announce(`${reason}. Restarting.`);

@@ -11,5 +11,5 @@ export interface Launch {
   stopTimeoutMs: number;
 }
 
-/** Its one answer: how to reach its cluster, or why it did not start. */
-export type Report = { options: ClientOptions } | { failure: FailureReport };
+/** That the app has loaded; then how to reach its cluster. Or why it did not start. */
+export type Report = { hasLoaded: true } | { options: ClientOptions } | { failure: FailureReport };

@@ -13,7 +13,7 @@ import type { Launch, Report } from './protocol.js';
 
 const ENTRY = fileURLToPath(new URL(`./child${extname(import.meta.url)}`, import.meta.url));
 /** Beyond the drain's own timeout. Code that blocks the event loop never hears "stop". */
-const KILL_GRACE_MS = 5_000;
+const KILL_GRACE_MS = 10_000;
 
 export class SiloProcess {
   /** Rejects if the app does not load, or the silo does not join. */
@@ -22,7 +22,7 @@ export class SiloProcess {
   readonly ended: Promise<string>;
   readonly #child: ChildProcess;
   readonly #stopTimeoutMs: number;
-  #hasJoined = false;
+  #hasLoaded = false;
 
   constructor(
     readonly name: string,
@@ -48,10 +48,11 @@ export class SiloProcess {
     });
     this.started = new Promise((resolve, reject) => {
       child.on('error', reject).on('message', (report: Report) => {
-        if (report instanceof Object && 'failure' in report) reject(toError(report.failure));
-        if (!(report instanceof Object && 'options' in report)) return;
-        this.#hasJoined = true;
-        resolve(report.options);
+        // The app may send messages of its own.
+        if (!(report instanceof Object)) return;
+        if ('hasLoaded' in report) this.#hasLoaded = true;
+        if ('options' in report) resolve(report.options);
+        if ('failure' in report) reject(toError(report.failure));
       });
       void this.ended.then((how) =>
         reject(new Failure(`${launch.app} ended while it was starting (${how}).`, Exit.usage)),
@@ -60,8 +61,14 @@ export class SiloProcess {
     child.send(launch);
   }
 
+  /** Safe, since a silo joins the cluster only after that. */
+  killIfLoading(): void {
+    if (!this.#hasLoaded) this.#child.kill('SIGKILL');
+  }
+
   async stop(): Promise<void> {
-    const waitMs = this.#hasJoined ? Math.min(this.#stopTimeoutMs + KILL_GRACE_MS, 2 ** 31 - 1) : 0;
+    this.killIfLoading();
+    const waitMs = Math.min(this.#stopTimeoutMs + KILL_GRACE_MS, 2 ** 31 - 1);
     const timer = setTimeout(() => this.#child.kill('SIGKILL'), waitMs);
     if (this.#child.connected) this.#child.send('stop');
     await this.ended;
