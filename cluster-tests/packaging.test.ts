@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { codeBlocksOf, compile, root } from './code-blocks.js';
+import { spawnWindrow } from './support/cli.js';
 
 const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
 const entryPoints = Object.keys(manifest.exports)
@@ -93,6 +94,25 @@ test.each(entryPoints)('require and import give the same %s', async (name) => {
 
 test('the windrow command is installed', async () => {
   expect(await run(join(app, 'node_modules/.bin/windrow'), ['--help'])).toContain('windrow');
+});
+
+test('a one-file app with decorators runs under windrow dev, with no other set-up', async () => {
+  // As `npm install` leaves an empty folder: with no "type", and no tsconfig.json.
+  const cwd = mkdtempSync(join(app, 'dev-'));
+  writeFileSync(join(cwd, 'package.json'), '{}');
+  const code = codeBlocksOf('docs/cli.md')[0]?.code ?? '';
+  writeFileSync(join(cwd, 'app.ts'), code);
+  const windrow = join(app, 'node_modules/.bin/windrow');
+  const dev = spawnWindrow(['dev', 'app.ts'], { cwd, command: [windrow] });
+
+  const [, dashboard = ''] = await dev.next(/Dashboard: (\S+)\n/);
+  expect(await (await fetch(dashboard)).text()).toMatch(/<html/i);
+  expect(await run(windrow, ['call', 'Account', 'alice', 'deposit', '5'], cwd)).toBe('5\n');
+  writeFileSync(join(cwd, 'app.ts'), code.replace('Hello', 'Welcome'));
+  await dev.next(/Every silo runs the new code/);
+  expect(await run(windrow, ['run', 'Greet', '"Ada"'], cwd)).toBe('Welcome, Ada\n');
+  dev.kill('SIGTERM');
+  expect(await dev.ended).toMatchObject({ code: 0, err: '' });
 });
 
 test('the tarball holds every Lua script, and no tests', () => {
