@@ -5,6 +5,7 @@ import { IncompatibleError } from '../errors.js';
 
 /** Records are spread over this many partitions. It is part of the stored format. */
 export const PARTITION_COUNT = 16;
+export const ALL_PARTITIONS: number[] = [...Array(PARTITION_COUNT).keys()];
 
 /** The stored format that this code writes. A store refuses to open a newer one. */
 export const FORMAT_VERSION = 1;

@@ -1,7 +1,7 @@
 // Activates grains whose wake time is near. The activation decides what is due, so a doubled wake
 // is harmless and polling needs no lock.
 
-import { type DueEntry, type DueQuery, PARTITION_COUNT, splitGrainId, type Timer } from '#core';
+import { ALL_PARTITIONS, type DueEntry, type DueQuery, splitGrainId, type Timer } from '#core';
 import type { CellHost } from '../cell/host.js';
 import { byHash, hostsFor } from '../directory/placement.js';
 import { ignore, repeat } from '../environment.js';
@@ -17,8 +17,6 @@ const WAKE_AGAIN_MS = 1_000;
 /** Every so many polls, each silo looks in all partitions for what their pollers left. */
 const POLLS_PER_SCAN = 50;
 const LEFT_BEHIND_MS = 5_000;
-
-const ALL_PARTITIONS = Array.from({ length: PARTITION_COUNT }, (_, partition) => partition);
 
 interface Woken {
   at: number;
