@@ -57,26 +57,28 @@ export class Monitor {
       }),
     );
     this.#noteChanges(at, silos);
+    this.#noteDeaths(new Set(answers.flatMap(({ evicted }) => evicted)));
     this.overview.silos = silos.map((silo) => describe(silo, intervals.get(silo.id)));
   }
 
+  /** A peer may tell of an eviction a sample after the silo went. */
+  #noteDeaths(evicted: Set<string>): void {
+    for (const event of this.overview.events) {
+      if (event.kind === 'left' && evicted.has(event.siloId)) event.kind = 'died';
+    }
+  }
+
   #noteChanges(at: number, silos: SiloInfo[]): void {
-    const before = new Map(this.overview.silos.map((silo) => [silo.id, silo]));
+    const before = new Set(this.overview.silos.map(({ id }) => id));
     const events: SiloEvent[] = [];
     for (const { id, startedAt } of silos) {
       if (!before.delete(id)) events.push({ at: startedAt.getTime(), siloId: id, kind: 'joined' });
     }
-    for (const [siloId, silo] of before) events.push({ at, siloId, kind: departureOf(silo) });
+    for (const siloId of before) events.push({ at, siloId, kind: 'left' });
     this.overview.events = [...events, ...this.overview.events]
       .sort((a, b) => b.at - a.at)
       .slice(0, EVENTS_MAX);
   }
-}
-
-/** Membership keeps no record of why a silo went, so this goes by how it was last seen. */
-function departureOf({ status, load }: Silo): SiloEvent['kind'] {
-  if (status === 'draining') return 'left';
-  return status === 'active' && load !== null ? 'gone' : 'died';
 }
 
 function describe(silo: SiloInfo, interval: Interval | undefined): Silo {

@@ -53,8 +53,8 @@ export type Silo = Shown<windrow.SiloInfo> & {
 export interface SiloEvent {
   at: number;
   siloId: string;
-  /** `'gone'`: it died or stopped between two samples. */
-  kind: 'joined' | 'left' | 'died' | 'gone';
+  /** `'died'`: a peer evicted it. */
+  kind: 'joined' | 'left' | 'died';
 }
 
 export interface Overview {

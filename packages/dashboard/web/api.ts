@@ -10,6 +10,7 @@ export const PERIOD_MS = 1_000;
 /** A slow answer is asked for less often, so that a page never adds much to a cluster's trouble. */
 const REST_PER_WORK = 4;
 const REST_MAX_MS = 15_000;
+const PATIENCE_MS = 5_000;
 
 /** `'change'`: an action has ended. `'refused'`: the token is missing or wrong. */
 export const notices = new EventTarget();
@@ -74,11 +75,14 @@ export function usePolled<Data>(
       clearTimeout(timer);
       if (document.hidden && latest > 0) return;
       const [turn, startedAt] = [++latest, performance.now()];
+      const warn = (): void => setState({ key, data, error: 'The cluster is slow to answer.' });
+      timer = window.setTimeout(warn, PATIENCE_MS);
       const outcome = await load(data).then(
         (fresh): Live<Data> => ({ data: fresh }),
         (error: Error): Live<Data> => ({ data, error: error.message }),
       );
       if (signal.aborted || turn !== latest) return;
+      clearTimeout(timer);
       data = outcome.data;
       setState({ key, ...outcome });
       const restMs = Math.min(REST_MAX_MS, REST_PER_WORK * (performance.now() - startedAt));

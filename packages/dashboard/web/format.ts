@@ -4,7 +4,7 @@ import type { Json } from '../src/display.js';
 import type { Reminder } from '../src/wire.js';
 
 const whole = new Intl.NumberFormat('en');
-const rough = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const rough = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
 const UNITS: [name: string, sizeMs: number][] = [
   ['d', 86_400_000],
   ['h', 3_600_000],
@@ -15,8 +15,12 @@ const UNITS: [name: string, sizeMs: number][] = [
 export const count: (value: number) => string = whole.format;
 export const rate: (value: number) => string = rough.format;
 
+function unitOf(lengthMs: number): [name: string, sizeMs: number] {
+  return UNITS.find(([, sizeMs]) => lengthMs >= sizeMs) ?? ['ms', 1];
+}
+
 export function duration(lengthMs: number): string {
-  const [name, sizeMs] = UNITS.find(([, size]) => lengthMs >= size) ?? ['ms', 1];
+  const [name, sizeMs] = unitOf(lengthMs);
   const amount = Math.max(0, lengthMs) / sizeMs;
   return `${amount < 10 ? Number(amount.toPrecision(2)) : count(Math.round(amount))} ${name}`;
 }
@@ -24,7 +28,8 @@ export function duration(lengthMs: number): string {
 export function relative(time: string | number): string {
   const aheadMs = new Date(time).getTime() - Date.now();
   if (Math.abs(aheadMs) < 1_000) return 'now';
-  const length = duration(Math.round(Math.abs(aheadMs) / 1_000) * 1_000);
+  const [name, sizeMs] = unitOf(Math.abs(aheadMs));
+  const length = `${count(Math.round(Math.abs(aheadMs) / sizeMs))} ${name}`;
   return aheadMs > 0 ? `in ${length}` : `${length} ago`;
 }
 

@@ -12,14 +12,25 @@ import { GrainLink, InlineValue, Time } from '../parts/values.js';
 import { linkTo } from '../route.js';
 
 const COLUMNS: Column<DeadLetter>[] = [
-  ['To', (letter) => <GrainLink of={letter} />],
-  ['From', (letter) => <GrainLink of={letter.from} />],
   [
     'Message',
-    ({ method, args, error }) => (
+    (letter) => (
       <>
-        <code>{method}</code> <InlineValue value={args} />
-        <div data-status="failed">{errorText(error)}</div>
+        <GrainLink of={letter} /> <code>{letter.method}()</code>
+        <div class="note">
+          from <GrainLink of={letter.from} />
+        </div>
+      </>
+    ),
+  ],
+  [
+    'Arguments and error',
+    ({ args, error }) => (
+      <>
+        <InlineValue value={args} />
+        <details data-status="failed">
+          <summary>{errorText(error)}</summary>
+        </details>
       </>
     ),
     'wide',

@@ -26,10 +26,10 @@ const SILO_COLUMNS: Column<Silo>[] = [
 
 export function OverviewPage(): VNode {
   const overview = useLive<Overview>('overview');
-  const counts = useLive<RunCounts>('jobs').data;
+  const { data: counts, error } = useLive<RunCounts>('jobs');
   return (
     <>
-      <Header title="Overview" note="The last 15 minutes, since this dashboard started." />
+      <Header title="Overview" note="Retained runs, and up to 15 minutes of activity." />
       <div class="card tiles">
         {STATUSES.map((status) => (
           <a key={status} href={linkTo('runs', { status })}>
@@ -41,7 +41,7 @@ export function OverviewPage(): VNode {
       <Loaded live={overview}>
         {({ samples, silos, events, problem }) => (
           <>
-            <Problem message={problem} />
+            <Problem message={problem ?? (overview.error ? null : error)} />
             <Charts samples={samples} />
             <div class="columns uneven">
               <Card title="Silos">

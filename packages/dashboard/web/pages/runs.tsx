@@ -1,9 +1,10 @@
 // Runs, newest first, by job and status.
 
 import type { VNode } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
 import type { RunCounts } from '#windrow';
 import type { Page, RunSummary } from '../../src/wire.js';
-import { act, useLive } from '../api.js';
+import { act, type Live, request, useLive, usePolled, withQuery } from '../api.js';
 import { count, duration, elapsedMs } from '../format.js';
 import { Action, Choice, JsonField, onSubmitted, parseJson } from '../parts/actions.js';
 import { countRuns, STATUSES } from '../parts/counts.js';
@@ -14,6 +15,7 @@ import { goTo, linkTo, type Route } from '../route.js';
 
 /** Slower than a run's own page, so that rows stay still long enough to be read. */
 const LIST_PERIOD_MS = 2_000;
+const HOLD_MS = 3_000;
 
 const COLUMNS: Column<RunSummary>[] = [
   ['Run', (run) => <RunLink id={run.id} />],
@@ -35,11 +37,31 @@ function detailOf(run: RunSummary): VNode {
   );
 }
 
+/** New runs push the others down, so the list holds still while someone is choosing a row. */
+function useSteadyList(url: string): Live<Page<RunSummary>> {
+  const heldUntil = useRef(0);
+  useEffect(() => {
+    const listening = new AbortController();
+    const hold = ({ target }: Event): void => {
+      if ((target as Element).closest('tbody')) heldUntil.current = performance.now() + HOLD_MS;
+    };
+    for (const type of ['pointermove', 'focusin']) {
+      document.body.addEventListener(type, hold, { signal: listening.signal });
+    }
+    return () => listening.abort();
+  }, []);
+  const load = async (last: Page<RunSummary> | undefined): Promise<Page<RunSummary>> => {
+    const page = await request<Page<RunSummary>>(url);
+    return last && performance.now() < heldUntil.current ? last : page;
+  };
+  return usePolled(url, load, LIST_PERIOD_MS);
+}
+
 export function RunsPage({ query: { job, status, parentId } }: Route): VNode {
   const filter = { job, status, parentId };
   const paging = usePaging(JSON.stringify(filter));
   const query = { ...filter, cursor: paging.cursor };
-  const page = useLive<Page<RunSummary>>('runs', query, LIST_PERIOD_MS);
+  const page = useSteadyList(withQuery('runs', query));
   const counts = useLive<RunCounts>('jobs', {}, LIST_PERIOD_MS).data;
   const jobs = Object.keys(counts ?? {});
   const note = parentId && (
@@ -60,7 +82,7 @@ export function RunsPage({ query: { job, status, parentId } }: Route): VNode {
             />
           </form>
         </search>
-        <Trigger jobs={jobs} initial={job} />
+        {jobs.length > 0 && <Trigger jobs={jobs} initial={job} />}
       </Header>
       <div class="filters">
         <nav class="tabs" aria-label="Status">

@@ -39,7 +39,7 @@ export function Chart({ title, samples, lines, format }: ChartProps): VNode {
     };
   }, []);
   useEffect(() => {
-    const columns = lines.map(([, field]) => samples.map((sample) => sample[field]));
+    const columns = lines.toReversed().map(([, field]) => samples.map((sample) => sample[field]));
     plot.current?.setData([samples.map(({ at }) => at / 1_000), ...columns]);
   }, [samples]);
 
@@ -105,18 +105,20 @@ function optionsOf(
     ],
     series: [
       {},
-      ...lines.map(([, , tone], index) => ({
+      // Reversed, so that the first line is drawn on top.
+      ...lines.toReversed().map(([, , tone]) => ({
         stroke: COLORS[tone],
-        fill: index === 0 ? `${COLORS[tone]}1c` : undefined,
+        fill: tone === 'main' ? `${COLORS[tone]}1c` : undefined,
         width: 1.5,
-        spanGaps: true,
-        points: { show: hasLoneValue, size: 5, fill: COLORS[tone] },
+        points: { show: false, filter: loneValues, size: 5, fill: COLORS[tone] },
       })),
     ],
   };
 }
 
-/** One value makes no line. */
-function hasLoneValue({ data }: uPlot, series: number): boolean {
-  return Array.from(data[series] ?? []).filter((value) => value !== null).length === 1;
+/** A value between two gaps makes no line, so it is drawn as a point. */
+function loneValues({ data }: uPlot, series: number): number[] {
+  const values = data[series] ?? [];
+  const has = (index: number): boolean => typeof values[index] === 'number';
+  return [...values.keys()].filter((index) => has(index) && !has(index - 1) && !has(index + 1));
 }

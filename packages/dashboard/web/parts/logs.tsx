@@ -53,11 +53,18 @@ function Lines({ lines }: { lines: Line[] }): VNode {
           <span class="note">{clockTime(at, true)}</span>
           <span data-status={level}>{level}</span>
           <span>
-            {message}{' '}
-            {Object.keys(fields).length > 0 && <span class="note">{valueText(fields, 0)}</span>}
+            {message} <span class="note">{fieldsText(fields)}</span>
           </span>
         </li>
       ))}
     </ol>
   );
+}
+
+/** The default logger's name is on every line, and says nothing. */
+function fieldsText(fields: Line['fields']): string {
+  return Object.entries(fields)
+    .filter(([name, value]) => name !== 'name' || value !== 'windrow')
+    .map(([name, value]) => `${name}=${valueText(value, 0)}`)
+    .join(' ');
 }

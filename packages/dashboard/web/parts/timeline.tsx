@@ -6,6 +6,7 @@ import type { HistoryEntry, Page, Run, RunSummary } from '../../src/wire.js';
 import { useLive } from '../api.js';
 import { duration, elapsedMs } from '../format.js';
 import { linkTo } from '../route.js';
+import { type Axis, axisThrough } from './axis.js';
 import { stepLabel } from './history.js';
 import { Card, Problem } from './layout.js';
 
@@ -22,15 +23,14 @@ interface Span {
 
 interface Place {
   depth: number;
-  fromMs: number;
-  lengthMs: number;
+  axis: Axis;
 }
 
 type Step = Span & { id: number; label: string };
 
 export function Timeline({ run, history }: { run: Run; history: HistoryEntry[] }): VNode {
-  const lengthMs = Math.max(1, elapsedMs(run.createdAt, run.finishedAt));
-  const place = { depth: 0, fromMs: Date.parse(run.createdAt), lengthMs };
+  const moments = [run.createdAt, ...history.map(({ at }) => at), run.finishedAt];
+  const place = { depth: 0, axis: axisThrough(moments.map(toMs)) };
   return (
     <Card title="Timeline">
       <ul class="timeline">
@@ -43,6 +43,11 @@ export function Timeline({ run, history }: { run: Run; history: HistoryEntry[] }
       </ul>
     </Card>
   );
+}
+
+/** A time that has not come yet is now. */
+function toMs(time: string | null): number {
+  return time === null ? Date.now() : Date.parse(time);
 }
 
 /** The steps whose end is known: it is on this page of the history, or has not come. */
@@ -120,12 +125,8 @@ function Child(props: { run: RunSummary; place: Place; startsOpen: boolean }): V
 /** The pale part is the time before the first attempt. */
 function Bar(props: { span: Span; place: Place; children: ComponentChildren }): VNode {
   const { status, createdAt, startedAt, finishedAt } = props.span;
-  const { depth, fromMs, lengthMs } = props.place;
-  const percentAt = (time: string | null): number =>
-    Math.min(
-      100,
-      Math.max(0, (100 * ((time ? Date.parse(time) : Date.now()) - fromMs)) / lengthMs),
-    );
+  const { depth, axis } = props.place;
+  const percentAt = (time: string | null): number => axis.percentAt(toMs(time));
   const stretch = (from: string): Record<string, string> => ({
     left: `${percentAt(from)}%`,
     width: `${percentAt(finishedAt) - percentAt(from)}%`,
@@ -138,6 +139,13 @@ function Bar(props: { span: Span; place: Place; children: ComponentChildren }): 
       <span class="track" data-status={status}>
         <i class="pale" style={stretch(createdAt)} />
         {startedAt && <i style={stretch(startedAt)} />}
+        {axis.foldPercent !== undefined && (
+          <i
+            class="fold"
+            style={{ left: `${axis.foldPercent}%` }}
+            title="A long wait, drawn short"
+          />
+        )}
       </span>
       <span data-status={status}>{status}</span>
       <span class="note">{duration(elapsedMs(createdAt, finishedAt))}</span>

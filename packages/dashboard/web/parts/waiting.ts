@@ -22,5 +22,5 @@ export function waitingText(run: Waiter): string | undefined {
   }
   return run.queue
     ? `Waits its turn in the queue “${run.queue}”`
-    : 'Waits for a free slot on a silo';
+    : "Waits for a silo with room, or for its job's limit";
 }
