@@ -12,6 +12,8 @@ import { Answer, Ask, type Trail } from './protocol.js';
 /** Longer than the grace before an eviction, so only a dead connection is this quiet. */
 const SILENCE_MAX_MS = 20_000;
 const PING_AFTER_MS = 2_000;
+/** A ping has gone unanswered. A call that is kept back can still go to another silo. */
+const DOUBT_AFTER_MS = 3_000;
 
 export class PeerLink implements Link, SocketListener {
   readonly siloId: string;
@@ -43,16 +45,17 @@ export class PeerLink implements Link, SocketListener {
     return this.#writer !== undefined;
   }
 
+  get #takesCalls(): boolean {
+    return (
+      this.#writer?.isCongested === false && this.#quietMs < DOUBT_AFTER_MS && !this.#isRetired
+    );
+  }
+
   send(call: Call): void {
     const writer = this.#writer;
-    if (
-      writer === undefined ||
-      writer.isCongested ||
-      this.#isRetired ||
-      !this.#unwritten.isEmpty()
-    ) {
-      this.#unwritten.push(call);
-    } else this.#write(writer, call, call.timeoutMs);
+    if (writer !== undefined && this.#takesCalls && this.#unwritten.isEmpty()) {
+      this.#write(writer, call, call.timeoutMs);
+    } else this.#unwritten.push(call);
   }
 
   cancel(call: Call): void {
@@ -97,6 +100,7 @@ export class PeerLink implements Link, SocketListener {
     } catch {
       this.close();
     }
+    if (!this.#unwritten.isEmpty()) this.#writeBacklog();
   }
 
   onClose(): void {
@@ -128,14 +132,14 @@ export class PeerLink implements Link, SocketListener {
     if (!this.isOpen) socket.destroy();
     await greeted;
     if (!this.isOpen) return;
+    this.#quietMs = 0;
     this.#writer = new FrameWriter(socket, environment.systemClock, () => this.#writeBacklog());
     this.#writeBacklog();
   }
 
   #writeBacklog(): void {
-    if (this.#isRetired) return;
     const now = this.#environment.systemClock.monotonic();
-    while (this.#writer?.isCongested === false && !this.#unwritten.isEmpty()) {
+    while (this.#writer !== undefined && this.#takesCalls && !this.#unwritten.isEmpty()) {
       const call = this.#unwritten.shift() as Call;
       if (call.isDone) continue;
       call.timeoutMs &&= Math.max(1, Math.ceil(call.deadline - now));
