@@ -34,7 +34,8 @@ export class Incoming implements Waiter {
   readonly type: string;
   readonly key: string;
   readonly method: string;
-  readonly args: Captured;
+  /** Dropped when its caller leaves, since queues may keep it for as long as the store is away. */
+  args: Captured;
   readonly extras: CallExtras | undefined;
   readonly sizeBytes: number;
   /** On the monotonic clock. */
@@ -103,6 +104,7 @@ export class Incoming implements Waiter {
   cancel(): void {
     if (this.isEnded) return;
     this.isEnded = true;
+    this.args = undefined;
     this.handler?.onCancel();
   }
 }
