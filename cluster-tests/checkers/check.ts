@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'windrow';
-import { type Clock, messageOf, PARTITION_COUNT, type Store, sleep } from '#core';
+import { ALL_PARTITIONS, type Clock, messageOf, type Store, sleep } from '#core';
 import { realClock } from '#runtime';
 import { Account, type Books, registerType, Ticker } from './app.js';
 import { codeOf, type History, labelOf, type Operation } from './history.js';
@@ -24,7 +24,6 @@ const LOOK_EVERY_MS = 250;
 /** Markers are swept later than this, and all other work sooner. */
 const QUIET_FOR_MS = 10 * 60_000;
 const READS_AT_ONCE = 100;
-const ALL_PARTITIONS = Array.from({ length: PARTITION_COUNT }, (_, partition) => partition);
 
 /** Resolves to the violations: none if every promise was kept. */
 export async function check(

@@ -2,13 +2,14 @@
 
 import { pino } from 'pino';
 import {
+  ALL_PARTITIONS,
   ClosedError,
   ConfigurationError,
   checkOptionNames,
   type DueEntry,
   type Duration,
   invalidOption,
-  PARTITION_COUNT,
+  type Outcome,
   type Store,
   splitGrainId,
   toMilliseconds,
@@ -45,7 +46,6 @@ interface Hosted {
 const CLUSTER = 'default';
 const KEEP_ALIVE_MS = 2 ** 30;
 const STOP_TIMEOUT_MS = 1_000;
-const ALL_PARTITIONS = Array.from({ length: PARTITION_COUNT }, (_, partition) => partition);
 const AFTER_EVERY_ID = '\u{10ffff}';
 /** Each round wakes what the last one made due. */
 const WAKE_ROUNDS_MAX = 100;
@@ -224,6 +224,8 @@ export class TestCluster {
 
   #environment(onClose: () => void): Environment {
     const store = openMemoryStore(this.#database, CLUSTER);
+    const apply = store.apply.bind(store);
+    store.apply = async (batch) => (await apply(batch)).map(withoutBlame);
     return {
       store,
       network: this.#network,
@@ -239,4 +241,9 @@ export class TestCluster {
       },
     };
   }
+}
+
+/** Only the test kills silos, however often, so no grain is held back or quarantined for it. */
+function withoutBlame(outcome: Outcome): Outcome {
+  return typeof outcome === 'object' && outcome.claimed ? { ...outcome, deaths: 0 } : outcome;
 }

@@ -1,0 +1,59 @@
+// Races that the simulation found, each staged on its own so that it outlives changes to the seeds.
+
+import { expect, test } from 'vitest';
+import { sleep } from '#core';
+import { ignore } from '#runtime';
+import { Register, square } from '../checkers/app.js';
+import { SimulatedCluster } from './cluster.js';
+import { Machine, World } from './world.js';
+
+type Scenario = (cluster: SimulatedCluster, wait: (ms: number) => Promise<void>) => Promise<void>;
+
+async function stage(seed: number, scenario: Scenario) {
+  const world = new World(seed);
+  const observer = { level: 'silent', onLog: ignore, onEffect: ignore, onAlone: ignore };
+  const cluster = new SimulatedCluster(world, observer);
+  const clock = new Machine(world, 'test');
+  const errors: unknown[] = [];
+  let isOver = false;
+  world.at(0, async () => {
+    await scenario(cluster, (ms) => sleep(clock, ms)).catch((error) => errors.push(error));
+    isOver = true;
+  });
+  await world.runUntil(
+    () => isOver || world.time > 120_000,
+    (error) => errors.push(error),
+  );
+  for (const silo of [...cluster.silos]) cluster.kill(silo, true);
+  expect({ isOver, errors }).toEqual({ isOver: true, errors: [] });
+}
+
+function recordsOf(cluster: SimulatedCluster, type: string) {
+  return cluster.database.keys().filter((key) => key.startsWith(`r${type}/`));
+}
+
+test('a trigger sent again after its run has ended leaves its dedupe key free', () =>
+  stage(1, async (cluster, wait) => {
+    const silo = await cluster.addSilo();
+    const { client, machine } = await cluster.addClient();
+    await client.jobs.run(square, 1);
+    cluster.fabric.block(silo.machine, machine, 25_000);
+    const run = await client.jobs.trigger(square, 2, { dedupe: 'key' });
+    expect(await run.result()).toBe(4);
+    await wait(5_000);
+    expect(recordsOf(cluster, '$dedupe')).toEqual([]);
+  }));
+
+test.each([1, 2, 3])('claims that land after their silo was evicted are swept (%i)', (seed) =>
+  stage(seed, async (cluster, wait) => {
+    const [cutOff] = [await cluster.addSilo(), await cluster.addSilo()];
+    const { id } = cutOff.client;
+    cluster.fabric.block(cutOff.machine, cluster.server, 15_000);
+    for (const key of 'abcdefgh')
+      cutOff.client.grain(Register, key, { timeout: 50 }).last().catch(ignore);
+    await wait(20_000);
+    expect(cutOff.client.id).not.toBe(id);
+    for (const key of 'abcdefgh') await cutOff.client.admin.deactivate(Register, key);
+    expect(recordsOf(cluster, 'Register')).toEqual([]);
+  }),
+);
