@@ -112,6 +112,25 @@ describe.concurrent('a silo process', { timeout: 120_000 }, () => {
     await client.grain(Worker, 'slow').serve(0, payload);
   });
 
+  test('keeps no arguments of calls that time out while Redis is away', async (context) => {
+    const { redis, cluster, client } = await startOnRedis(context, { silos: 1 });
+    const [silo] = cluster.silos as [ProcessSilo];
+    await client.grain(Worker, 'warm').serve(0);
+    const before = (await silo.memory()).heapUsed;
+    await redis.freeze();
+    const cold = client.grain(Worker, 'cold', { timeout: 100 });
+    const payload = 'x'.repeat(MIB / 2);
+    for (let round = 0; round < 10; round++) {
+      await Promise.allSettled(keysOf(10).map(() => cold.serve(0, payload)));
+    }
+    await waitUntil(
+      'they are freed',
+      async () => (await silo.memory()).heapUsed < before + 10 * MIB,
+    );
+    await redis.thaw();
+    await client.grain(Worker, 'cold').serve(0);
+  });
+
   test('with a backlog of computing, keeps its lease and answers other grains', async (context) => {
     const { expect } = context;
     const { client } = await startOnRedis(context, { silos: 1 });

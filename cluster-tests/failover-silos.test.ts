@@ -2,47 +2,49 @@
 
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, test } from 'vitest';
-import { OutcomeUnknownError, QuarantinedError } from 'windrow';
+import { QuarantinedError, type SiloInfo } from 'windrow';
 import type { ProcessSilo } from 'windrow/testing';
+import { Answer } from '../packages/runtime/src/transport/protocol.js';
 import {
   addToEach,
-  connectClient,
   keysOf,
   memberIds,
-  owned,
   readEach,
-  redisUrl,
   startCluster,
   startOnRedis,
-  untilEvicted,
   untilLogged,
   Writers,
 } from './support/failover.js';
 import { Alarm, Counter, fibonacci, nap, Poison } from './support/failover-app.js';
-import { startProxy } from './support/proxy.js';
+import { callFields, RawPeer, secretOf } from './support/raw-peer.js';
 import { freePort, waitUntil } from './support/redis-process.js';
 
 describe.concurrent('silo processes', { timeout: 120_000 }, () => {
   test('an owner frozen past its eviction can neither write nor answer', async (context) => {
     const { expect } = context;
     const { redis, cluster, client } = await startOnRedis(context);
-    const way = await owned(context, startProxy(redis.port));
-    const staleClient = await connectClient(context, { store: redisUrl(way), callTimeout: '90s' });
-    const [counter, stale] = [client.grain(Counter, 'a'), staleClient.grain(Counter, 'a')];
-    await Promise.all([counter.add(1), stale.current()]);
+    const counter = client.grain(Counter, 'a');
+    await counter.add(1);
     const owner = (await cluster.siloOf(Counter, 'a')) as ProcessSilo;
     const firstId = owner.id;
-    // This client never hears of the eviction, so it goes on calling the old owner.
-    way.stall();
-    const lateWrite = stale.freezeThenAdd(100).catch((error: unknown) => error);
-    await untilEvicted(client, firstId);
-    expect(await counter.add(10)).toBe(11);
+    // This caller never hears of the eviction, so it goes on calling the old owner.
+    const info = (await client.admin.silos()).find(({ id }) => id === firstId) as SiloInfo;
+    const stale = await RawPeer.open(info, await secretOf(redis.url));
+    await client.admin.migrate(Counter, 'b', firstId);
+    await client.grain(Counter, 'b').add(1);
+    stale.send(callFields(1, 'Counter', 'a', 'freezeThenAdd', [100]));
+    // By then a ping has gone unanswered, so these calls are kept back for the next owner.
+    await delay(7_000);
+    expect(await Promise.all([counter.add(10), client.grain(Counter, 'b').add(10)])).toEqual([
+      11, 11,
+    ]);
+    expect(await memberIds(client)).not.toContain(firstId);
 
-    const lateRead = stale.current();
+    stale.send(callFields(2, 'Counter', 'b', 'current', []));
     await cluster.thaw(owner);
-    expect(await lateWrite).toBeInstanceOf(OutcomeUnknownError);
-    way.heal();
-    expect(await lateRead).toBe(11);
+    await stale.until(() => stale.tags.length >= 2);
+    expect(stale.tags).toContain(Answer.unknown);
+    expect(stale.tags).not.toContain(Answer.value);
     await waitUntil('it joins again', async () => owner.id !== firstId);
     expect((await client.admin.inspect(Counter, 'a')).state?.count).toBe(11);
     expect(await memberIds(client)).toContain(owner.id);

@@ -5,6 +5,8 @@ import type { Rig, RiggedSilo } from '../support/rig.js';
 
 export interface Sample {
   atMs: number;
+  /** Since the soak began. */
+  operationCount: number;
   /** After a full collection, heap and buffers, in the one silo that is never ended. */
   elderBytes: number;
   /** The same, for the largest of the others. */
@@ -18,19 +20,23 @@ export interface Sample {
 export const MIB = 1024 * 1024;
 
 /** Finished runs are kept for five minutes, so the store fills until then. */
-const SETTLED_AT_MS = 5.5 * 60_000;
+const RETENTION_MS = 5 * 60_000;
+const SETTLED_AT_MS = RETENTION_MS + 30_000;
 const SAMPLES_MIN = 4;
 const GROWTH_MAX = 1.2;
 const MARKER_KEY = /\}[rw]:(Account|Register)\/.*\/(account|register)\/[\d.]+$/;
 
-export async function sample({ silos, redis }: Rig, atMs: number): Promise<Sample> {
+export async function sample(
+  { silos, redis }: Rig,
+  when: Pick<Sample, 'atMs' | 'operationCount'>,
+): Promise<Sample> {
   const sizeOf = async ({ process }: RiggedSilo): Promise<number> => {
     const { heapUsed, arrayBuffers } = await process.memory();
     return heapUsed + arrayBuffers;
   };
   const [elderBytes = 0, ...others] = await Promise.all(silos.map(sizeOf));
   const found = {
-    atMs,
+    ...when,
     elderBytes,
     othersBytes: Math.max(...others),
     redisBytes: 0,
@@ -52,9 +58,10 @@ export async function sample({ silos, redis }: Rig, atMs: number): Promise<Sampl
 /** Compares the two halves of the samples that were taken after the store had settled. */
 export function judge(
   samples: Sample[],
-  measure: keyof Sample,
+  measure: (sample: Sample) => number,
+  show: (value: number) => string,
 ): { text: string; isGrowing: boolean } {
-  const values = samples.filter(({ atMs }) => atMs >= SETTLED_AT_MS).map((each) => each[measure]);
+  const values = samples.filter(({ atMs }) => atMs >= SETTLED_AT_MS).map(measure);
   if (values.length < SAMPLES_MIN) {
     return { text: 'too short to tell, as runs are kept for five minutes', isGrowing: false };
   }
@@ -62,9 +69,20 @@ export function judge(
   const [early, late] = [mean(values.slice(0, half)), mean(values.slice(-half))];
   const isGrowing = late > early * GROWTH_MAX;
   return {
-    text: `${isGrowing ? 'GROWING' : 'flat'} (${inMib(early)}, then ${inMib(late)})`,
+    text: `${isGrowing ? 'GROWING' : 'flat'} (${show(early)}, then ${show(late)})`,
     isGrowing,
   };
+}
+
+/** What Redis holds follows the load, and that follows the faults and the machine. */
+export function bytesPerRecentOperation(samples: Sample[], at: Sample): number {
+  const since = at.atMs - RETENTION_MS;
+  const before = samples.findLast(({ atMs }) => atMs <= since) ?? { atMs: 0, operationCount: 0 };
+  const after = samples.find(({ atMs }) => atMs > since) as Sample;
+  const share = (since - before.atMs) / (after.atMs - before.atMs);
+  const expiredCount =
+    before.operationCount + share * (after.operationCount - before.operationCount);
+  return at.redisBytes / (at.operationCount - expiredCount);
 }
 
 export function inMib(bytes: number): string {

@@ -12,7 +12,7 @@ import {
   Rig,
   type RiggedSilo,
 } from '../support/rig.js';
-import { inMib, judge, type Sample, sample } from './memory.js';
+import { bytesPerRecentOperation, inMib, judge, type Sample, sample } from './memory.js';
 import { longestSilenceMs } from './probe.js';
 
 const FAULTS: Record<string, Fault> = { ...ENDINGS, ...BRIEF_FAULTS, ...EVICTIONS };
@@ -66,7 +66,7 @@ export async function soakProcesses(lengthMs: number): Promise<boolean> {
       if (violations.length > 0) throw new Error(violations.slice(0, 20).join('\n'));
       operationCount += history.operations.length;
       failedCount += history.failed.length;
-      const taken = await sample(rig, performance.now() - startedAt);
+      const taken = await sample(rig, { atMs: performance.now() - startedAt, operationCount });
       samples.push(taken);
       console.log(
         `${Math.round(taken.atMs / 1_000)} s: ${operationCount} operations, ${failedCount} failed ` +
@@ -95,8 +95,14 @@ function report(silencesMs: Map<string, number[]>, samples: Sample[]): boolean {
     ];
   });
   console.table(Object.fromEntries(rows));
-  const [silo, redis] = [judge(samples, 'elderBytes'), judge(samples, 'redisBytes')];
+  const silo = judge(samples, ({ elderBytes }) => elderBytes, inMib);
+  const redis = judge(
+    samples,
+    (each) => bytesPerRecentOperation(samples, each),
+    (bytes) => `${Math.round(bytes)} bytes`,
+  );
   console.log(`The oldest silo's memory: ${silo.text}.`);
-  console.log(`Redis's memory, less idempotency keys, which are kept 24 hours: ${redis.text}.`);
+  console.log(`Redis's memory for each operation of the last five minutes: ${redis.text}.`);
+  console.log('That leaves out idempotency keys, which are kept for 24 hours.');
   return !silo.isGrowing && !redis.isGrowing;
 }
