@@ -19,11 +19,19 @@ export const STATUSES: readonly RunStatus[] = [
   'canceled',
 ];
 
+/** By the sign of the run's priority. */
+export type ParkedShelf = 'parked+' | 'parked' | 'parked-';
+
+export function parkedShelf(priority: number): ParkedShelf {
+  if (priority === 0) return 'parked';
+  return priority > 0 ? 'parked+' : 'parked-';
+}
+
 /** A status, split further: runs left for any silo to take, and those that `count` spares. */
-export type Shelf = RunStatus | 'parked' | 'succeeded+' | 'canceled+' | 'alias';
+export type Shelf = RunStatus | ParkedShelf | 'succeeded+' | 'canceled+' | 'alias';
 
 export function shelvesOf(status: RunStatus): Shelf[] {
-  if (status === 'pending') return [status, 'parked'];
+  if (status === 'pending') return [status, 'parked+', 'parked', 'parked-'];
   return status === 'succeeded' || status === 'canceled' ? [status, `${status}+`] : [status];
 }
 

@@ -63,7 +63,8 @@ export class Admission {
     const mayPark = this.canPark && !silo.isDraining;
     if (record.isParked && mayPark) return false;
     const isCrowded =
-      silo.slots.isFull || (silo.backlog.isKnown && record.priority <= 0 && !this.isTaken);
+      !this.isTaken &&
+      (silo.slots.isFullFor(record.priority) || silo.backlog.comesBefore(record.priority));
     if (isCrowded && mayPark) this.park();
     else this.waitForSlot(record.priority, isResuming, () => this.run.advance());
     return false;
@@ -90,7 +91,7 @@ export class Admission {
     run.record.isParked = true;
     run.record.status = 'pending';
     run.touch();
-    run.cell.whenDurable(() => run.silo.backlog.notice());
+    run.cell.whenDurable(() => run.silo.backlog.notice(run.record.priority));
   }
 
   unpark(): void {

@@ -48,7 +48,7 @@ export class Residence {
     this.parentReviews = waiters.hasBrief ? this.parentReviews + 1 : 0;
     if (this.parentReviews >= PARENT_PATIENCE) waiters.dismissBrief();
 
-    const mayMove = admission.isWaitingForSlot && admission.canPark && record.priority === 0;
+    const mayMove = admission.isWaitingForSlot && admission.canPark;
     this.slotReviews = mayMove ? this.slotReviews + 1 : 0;
     if (this.slotReviews >= SLOT_PATIENCE && run.silo.hasPeerFor(record.job)) {
       admission.park();

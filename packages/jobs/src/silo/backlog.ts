@@ -1,16 +1,20 @@
-// Takes parked runs from the store as this silo has room for them, oldest first. It reads an index,
-// so the cost does not grow with the number that wait.
+// Takes parked runs from the store as this silo has room for them: by priority, and then oldest
+// first. It reads indexes, so the cost does not grow with the number that wait.
 
 import { type IndexHit, splitGrainId } from '#core';
-import { indexName } from '../names.js';
+import { indexName, parkedShelf } from '../names.js';
 import type { JobSilo } from './job-silo.js';
+import { Ranking } from './ranking.js';
 
 const PAGE_SIZE_MAX = 1024;
 const TAKE_TIMEOUT_MS = 5000;
 
 export class Backlog {
-  /** The store is thought to hold parked runs. */
-  isKnown = false;
+  /** The store is thought to hold parked runs that have no priority. */
+  private isKnown = false;
+  private isLookDue = false;
+  private readonly ranking: Ranking;
+  private readonly names: string[] = [];
   private readonly capabilities = new Map<string, string>();
   private isPulling = false;
   private notices = 0;
@@ -20,20 +24,31 @@ export class Backlog {
   private releasesInLastTick = 0;
 
   constructor(private readonly silo: JobSilo) {
+    this.ranking = new Ranking(silo);
     for (const { name, capability } of silo.definitions.values()) {
-      this.capabilities.set(indexName(name, 'parked'), capability);
+      this.names.push(indexName(name, 'parked'));
+      for (const sign of [1, 0, -1])
+        this.capabilities.set(indexName(name, parkedShelf(sign)), capability);
     }
   }
 
+  /** Whether runs in the store should start before a new one of this priority. */
+  comesBefore(priority: number): boolean {
+    return (this.isKnown && priority <= 0) || priority <= (this.ranking.topPriority ?? -Infinity);
+  }
+
   /** This silo has parked a run. */
-  notice(): void {
-    this.isKnown = true;
-    this.notices++;
+  notice(priority: number): void {
+    if (priority === 0) {
+      this.isKnown = true;
+      this.notices++;
+    } else this.ranking.notice(priority);
     this.onRoom();
   }
 
   onRoom(): void {
-    if (this.isKnown) void this.pull();
+    const { unread, topPriority } = this.ranking;
+    if (this.isKnown || this.isLookDue || (unread ?? topPriority) !== undefined) void this.pull();
   }
 
   /** Looks for what other silos have parked. */
@@ -41,45 +56,69 @@ export class Backlog {
     const { releases } = this.silo.slots;
     this.releasesInLastTick = releases - this.releasesAtTick;
     this.releasesAtTick = releases;
+    this.isLookDue = true;
+    this.ranking.notice(Infinity);
     void this.pull();
   }
 
   /** Free slots, and for quick jobs a quarter of a second's worth more. */
-  private get room(): number {
-    const { free, waiting, releases } = this.silo.slots;
-    const pace = Math.max(this.releasesInLastTick, releases - this.releasesAtTick);
-    const ahead = Math.min(PAGE_SIZE_MAX, Math.floor(pace / 4));
-    return waiting > ahead / 2 ? 0 : Math.min(PAGE_SIZE_MAX, free + ahead - waiting);
+  private roomFor(priority: number): number {
+    const { slots } = this.silo;
+    const pace = Math.max(this.releasesInLastTick, slots.releases - this.releasesAtTick);
+    const waiting = slots.waitingFrom(priority);
+    // Lesser runs in memory would get each slot before a run could come from the store.
+    const reserve = waiting < slots.waiting ? slots.size : 0;
+    const ahead = Math.min(PAGE_SIZE_MAX, Math.max(reserve, Math.floor(pace / 4)));
+    return waiting > ahead / 2 ? 0 : Math.min(PAGE_SIZE_MAX, slots.free + ahead - waiting);
   }
 
   private async pull(): Promise<void> {
-    const { host } = this.silo;
-    if (this.isPulling || this.capabilities.size === 0) return;
+    if (this.isPulling || this.names.length === 0) return;
     this.isPulling = true;
     try {
-      for (let limit = this.room; limit > 0 && !this.silo.isDraining; limit = this.room) {
-        const { notices, after } = this;
-        const names = [...this.capabilities.keys()];
-        const hits = await host.readIndex({
-          names,
-          limit,
-          after: after && { score: after.score, id: after.id },
-        });
-        this.isKnown ||= hits.length > 0;
-        const taken = await Promise.all(hits.map((hit) => this.take(hit)));
-        this.hasTakenInPass ||= taken.includes(true);
-        this.after = hits[limit - 1];
-        if (this.after) continue;
-        const goesOn = this.hasTakenInPass || notices !== this.notices;
-        this.hasTakenInPass = false;
-        this.isKnown = goesOn;
-        if (!goesOn) break;
-      }
+      for (let move = this.nextMove(); move; move = this.nextMove()) await move;
     } catch (err) {
       if (!this.silo.isDraining)
-        host.log.warn({ err }, 'Could not read the runs that wait for a slot');
+        this.silo.host.log.warn({ err }, 'Could not read the runs that wait for a slot');
     }
     this.isPulling = false;
+  }
+
+  /** Nothing, if there is no room for the run whose turn it is, or no such run. */
+  private nextMove(): Promise<void> | undefined {
+    const { unread, topPriority = -Infinity } = this.ranking;
+    if (this.silo.isDraining) return undefined;
+    const isOrdinaryNext = topPriority < 0 && (this.isKnown || this.isLookDue);
+    const priority = isOrdinaryNext ? 0 : topPriority;
+    if (unread !== undefined && unread > priority && this.roomFor(unread) > 0)
+      return this.ranking.read();
+    const room = priority === -Infinity ? 0 : this.roomFor(priority);
+    if (room <= 0) return undefined;
+    return isOrdinaryNext ? this.takeOrdinary(room) : this.takeRanked(room, priority);
+  }
+
+  private async takeRanked(count: number, priority: number): Promise<void> {
+    const { ranking } = this;
+    const taken = await Promise.all(ranking.take(count).map((hit) => this.take(hit)));
+    // More may lie beyond its window.
+    if (ranking.topPriority === undefined && taken.includes(true)) ranking.notice(priority);
+  }
+
+  private async takeOrdinary(limit: number): Promise<void> {
+    const { names, notices, after } = this;
+    this.isLookDue = false;
+    const hits = await this.silo.host.readIndex({
+      names,
+      limit,
+      after: after && { score: after.score, id: after.id },
+    });
+    this.isKnown ||= hits.length > 0;
+    const taken = await Promise.all(hits.map((hit) => this.take(hit)));
+    this.hasTakenInPass ||= taken.includes(true);
+    this.after = hits[limit - 1];
+    if (this.after) return;
+    this.isKnown = this.hasTakenInPass || notices !== this.notices;
+    this.hasTakenInPass = false;
   }
 
   private take({ id, name }: IndexHit): Promise<unknown> {

@@ -1,7 +1,7 @@
 // A run's record: one array, whose order is part of the stored format. Add fields at the end.
 
 import { type Headers, IncompatibleError, packRecord, type Row, unpackRecord } from '#core';
-import { isFinished, type Shelf } from '../names.js';
+import { isFinished, parkedShelf, type Shelf } from '../names.js';
 import type { Link } from '../protocol.js';
 import type { RunStatus, StepKind } from '../types/run.js';
 import type { LogTail } from './log.js';
@@ -186,6 +186,6 @@ export function takeValueRows(run: RunRecord, rows: Row[]): void {
 export function shelfOf(run: RunRecord): Shelf {
   const { status } = run;
   if (run.aliasOf !== undefined) return 'alias';
-  if (!isFinished(status)) return run.isParked ? 'parked' : status;
+  if (!isFinished(status)) return run.isParked ? parkedShelf(run.priority) : status;
   return run.isNamed && (status === 'succeeded' || status === 'canceled') ? `${status}+` : status;
 }
