@@ -60,6 +60,12 @@ export class ReplayContext extends Context implements DurableContext {
   continueAsNew(input?: unknown): Promise<never> {
     const scope = this.#scope;
     return attempt(scope, () => {
+      if (scope.hasEmitted) {
+        throw new ValidationError(
+          'ctx.continueAsNew() would drop the items that this run has yielded, which its readers ' +
+            'may not have seen. Trigger a new run instead, or report through ctx.progress().',
+        );
+      }
       const bytes = scope.codec.encode(input, 'input');
       scope.checkCancel();
       scope.execution.conclude({ type: 'continued', input: bytes });

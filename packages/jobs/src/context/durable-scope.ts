@@ -19,6 +19,7 @@ export interface DurableStage extends Stage {
 export class DurableScope extends Scope {
   readonly isDurable = true;
   recordsInFlight = 0;
+  hasEmitted = false;
 
   constructor(
     override readonly stage: DurableStage,
@@ -45,6 +46,7 @@ export class DurableScope extends Scope {
   }
 
   emit(item: Uint8Array): void {
+    this.hasEmitted = true;
     this.execution.take({ kind: 'yield', name: '', input: item });
   }
 

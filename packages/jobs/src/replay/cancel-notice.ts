@@ -5,6 +5,18 @@
 
 import { CanceledError, JobRunError } from '#core';
 
+/** A record that gives way to `ctx.signal` seldom throws the signal's own reason. */
+function isCancel(error: unknown): boolean {
+  const causes = new Set([error]);
+  for (const cause of causes) {
+    if (!(cause instanceof Error)) continue;
+    if (cause instanceof JobRunError) return cause.status === 'canceled';
+    if (cause instanceof CanceledError || cause.name === 'AbortError') return true;
+    causes.add(cause.cause);
+  }
+  return false;
+}
+
 export class CancelNotice {
   private isTold = false;
   /** A rejection was just delivered: a step that begins now is the handler's reaction. */
@@ -13,9 +25,7 @@ export class CancelNotice {
   constructor(readonly reason: string) {}
 
   noteRejection(error: unknown, isAmongLatest: boolean): void {
-    const isCancel =
-      error instanceof JobRunError ? error.status === 'canceled' : error instanceof CanceledError;
-    if (!isCancel) return;
+    if (!isCancel(error)) return;
     this.isTelling = true;
     if (isAmongLatest) this.isTold = true;
   }

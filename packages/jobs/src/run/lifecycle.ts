@@ -14,6 +14,10 @@ export function succeedAttempt(run: Run, value: unknown): void {
   const { record } = run;
   if (record.isDurable && record.cancelReason !== undefined) {
     endCanceled(run, 'awaited', false);
+  } else if (record.cancelReason !== undefined && !record.parent) {
+    // A child's work must reach its parent as a result. With no parent, the cancel has the last word.
+    const error = Object.assign(new CanceledError(record.cancelReason), { result: value });
+    end(run, { next: 'canceled', reach: 'awaited' }, encodeError(run.codec, error));
   } else {
     try {
       const result = run.codec.encode(value, 'result');
