@@ -4,20 +4,22 @@
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import { ProcessCluster, type ProcessSilo } from 'windrow/testing';
 import { ByHand, type Importer, type Note, Sleeper, WithBackground } from './apps/importers.js';
-import { startRedis } from './support/redis.js';
+import { startRedis, type TestRedis } from './support/redis.js';
 
 const PATIENT = { timeout: 30_000, interval: 20 };
 let cluster: ProcessCluster;
+let redis: TestRedis;
 let file: string;
 
 beforeAll(async () => {
   const folder = await mkdtemp(join(tmpdir(), 'windrow-notes-'));
   file = join(folder, 'notes');
   await writeFile(file, '');
-  const redis = await startRedis();
+  redis = await startRedis();
   const module = new URL('./apps/importers.ts', import.meta.url);
   const cleanUp = () => Promise.all([redis.stop(), rm(folder, { recursive: true })]);
   cluster = await ProcessCluster.start({ module, store: redis.url, env: { NOTES: file } }).catch(
@@ -82,11 +84,22 @@ test('a failed iteration is logged, and the next tick starts the worker again', 
 });
 
 test('a reminder wakes its grain after collection', async () => {
-  await cluster.client.grain(Sleeper, 'sleeper').start();
+  await cluster.client.grain(Sleeper, 'sleeper').start({ every: 1_500 });
   const notes = await notesOf('sleeper', (all) => only(all, 'tick').length > 1);
   expect(notes.map(({ event, next }) => `${event} ${next}`).join()).toMatch(
     /idle 0,tick 1,(idle 1,)+tick 2/,
   );
+});
+
+test('a tick that falls due while the store stalls is not passed over', async () => {
+  const sleeper = cluster.client.grain(Sleeper, 'hourly');
+  await sleeper.stay();
+  await redis.freeze();
+  const started = sleeper.start({ after: 0, every: '1h' });
+  await setTimeout(300);
+  await Promise.all([redis.thaw(), started]);
+  const notes = await notesOf('hourly', (all) => only(all, 'tick').length > 0);
+  expect(only(notes, 'tick')).toMatchObject([{ next: 1 }]);
 });
 
 test.each([

@@ -3,7 +3,7 @@
 
 import { appendFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import { type DeactivationReason, Grain, grain, persistent } from 'windrow';
+import { type DeactivationReason, Grain, grain, persistent, type ReminderSchedule } from 'windrow';
 
 export interface Note {
   key: string;
@@ -86,8 +86,12 @@ export class ByHand extends Importer {
 
 @grain('Sleeper', { collectAfter: 100 })
 export class Sleeper extends Noting {
-  start(): void {
-    this.ctx.reminders.set('wake', { every: 1_500 });
+  start(schedule: ReminderSchedule): void {
+    this.ctx.reminders.set('wake', schedule);
+  }
+
+  stay(): void {
+    this.ctx.timer({ after: '1h', keepAlive: true }, () => {});
   }
 
   override onReminder(): void {

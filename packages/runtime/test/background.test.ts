@@ -177,3 +177,16 @@ test("the first save() of a grain's own task takes no half of a turn", async () 
   turn.open();
   await call;
 });
+
+test('work that is calling its own grain does not hold up a deactivation', async () => {
+  const { actor, actorWith } = await start();
+  await actor.run(
+    script(({ ctx }) =>
+      ctx.background('w', (signal) =>
+        aborted(signal).then(() => ctx.grain<Actor>('Actor', 'a').add()),
+      ),
+    ),
+  );
+  await actor.run(script(({ ctx }) => ctx.deactivate()));
+  expect(await actorWith({ timeout: '5s' }).push('next')).toBe(1);
+});

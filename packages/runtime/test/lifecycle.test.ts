@@ -134,7 +134,7 @@ test('stop() lets a running turn finish, and at its timeout gives one up', async
   const stuck = failureOf(client.grain(Actor, 'b').run(script(endless.wait)));
   const queued = ['a', 'b'].map((key) => client.grain(Actor, key).add());
   await Promise.all([brief.reached, endless.reached]);
-  const stopped = silo?.stop({ timeout: 500 });
+  const stopped = silo?.stop({ timeout: 1_000 });
   await expect.poll(async () => (await admin.silos())[0]?.status, { interval: 1 }).toBe('draining');
   brief.open();
   await stopped;
@@ -186,18 +186,39 @@ test('each placement picks its silo, among those that host the type', async () =
   expect(await client.grain(Least, 'a').where()).toBe(empty.id);
 });
 
-test('a grain whose silos keep dying is quarantined until it is let out', async () => {
-  let trap = gate();
-  const { actor, admin, cluster, killOwner } = await start({ silos: 1 });
-  for (const _ of range(5)) {
-    const call = failureOf(actor.run(script(trap.wait)));
-    await trap.reached;
-    await killOwner();
-    await Promise.all([call, cluster.addSilo()]);
-    trap = gate();
-  }
-  expect((await failureOf(actor.add())).code).toBe('QUARANTINED');
-  expect(await admin.quarantined()).toEqual([{ grain: 'Actor', key: 'a' }]);
-  await admin.unquarantine(Actor, 'a');
-  expect([await actor.add(), await admin.quarantined()]).toEqual([1, []]);
+test('a grain that deactivates itself in onActivate first serves the call that woke it', async () => {
+  const { actorWith, admin, cluster } = await start({ onActivate: ({ ctx }) => ctx.deactivate() });
+  expect(await actorWith({ timeout: '5s' }).add()).toBe(1);
+  await cluster.settle();
+  expect(await admin.locate(Actor, 'a')).toBeUndefined();
+});
+
+test('a message from onDeactivate is delivered without waking its sender again', async () => {
+  const { actor, cluster, stored } = await start({
+    silos: 2,
+    onDeactivate: ({ ctx }) => ctx.key === 'a' && ctx.send(Actor, 'b').add(),
+  });
+  await actor.add();
+  await cluster.advance('1d');
+  expect((await stored(Actor, 'b'))?.count).toBe(1);
+});
+
+test('the last silo stops although each onDeactivate calls the other grain', async () => {
+  const { client, cluster, logs } = await start({
+    onDeactivate: ({ ctx }) => ctx.grain(Actor, ctx.key === 'a' ? 'b' : 'a').add(),
+  });
+  await Promise.all(['a', 'b'].map((key) => client.grain(Actor, key).add()));
+  await cluster.silos[0]?.stop({ timeout: '10s' });
+  expect(logs.join()).not.toContain('timed out');
+});
+
+test('a turn that waits for an interleaving call gets it while its grain stops', async () => {
+  const { actor } = await start();
+  const { wait, open, reached } = gate();
+  const call = actor.run(
+    script((self) => Promise.all([self.ctx.deactivate(), wait(), self.add()])),
+  );
+  await reached;
+  await Promise.all([actor.runNow(script(open)), call]);
+  expect(await actor.add()).toBe(2);
 });

@@ -129,7 +129,7 @@ test('bad options of a call are refused', async () => {
 test('a message and a state may each have 16 MiB', async () => {
   const { actor, admin } = await start();
   const [below, above] = [16 * MIB - 64, 16 * MIB + 1];
-  expect((await actor.echo(new Uint8Array(below))).length).toBe(below);
+  expect(await actor.echo(new Uint8Array(below))).toHaveProperty('length', below);
   await expect(actor.echo(new Uint8Array(above))).rejects.toThrow(LimitError);
   await expect(actor.run(script(() => 'x'.repeat(above)))).rejects.toThrow(LimitError);
   await actor.push('x'.repeat(below));

@@ -168,3 +168,12 @@ test.each([
   await cluster.advance('2d');
   expect(ticks.map(({ firedAt }) => firedAt.toISOString().slice(0, 13))).toEqual(hours);
 });
+
+test('a reminder that onActivate sets each time keeps the tick that woke the grain', async () => {
+  const { actor, cluster, ticks } = await startRecording({
+    onActivate: ({ ctx }) => ctx.reminders.set('r', { every: '1h' }),
+  });
+  await actor.read();
+  await cluster.advance('3h');
+  expect(ticks.map(({ dueAt }) => secondsOf(dueAt))).toEqual([3_600, 7_200, 10_800]);
+});

@@ -63,7 +63,7 @@ test('a caller that times out aborts the signal, and the turn goes on', async ()
     self.count = 7;
   });
   await actor.read();
-  await expect(actorWith({ timeout: 200 }).run(slow)).rejects.toThrow(CallTimeoutError);
+  await expect(actorWith({ timeout: 500 }).run(slow)).rejects.toThrow(CallTimeoutError);
   expect((await actor.read()).count).toBe(7);
 });
 

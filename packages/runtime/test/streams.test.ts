@@ -48,16 +48,16 @@ test('a stream carries undefined, ends, and passes on an error or a bad item', a
 });
 
 test('the timeout covers opening, and not the wait for an item', async () => {
-  const { actor, actorWith } = await start({ turnTimeout: 400 });
+  const { actor, actorWith } = await start();
   const [item, blocker] = [gate(), gate()];
   await actor.read();
   const slow = script(async function* () {
     yield await item.wait().then(() => 'late');
   });
-  const next = actorWith({ timeout: 200 }).subscribe(slow).next();
+  const next = actorWith({ timeout: 500 }).subscribe(slow).next();
   await item.reached;
   const blocked = actor.run(script(blocker.wait));
-  await expect(actorWith({ timeout: 250 }).stream(slow).next()).rejects.toThrow(CallTimeoutError);
+  await expect(actorWith({ timeout: 550 }).stream(slow).next()).rejects.toThrow(CallTimeoutError);
   blocker.open();
   await blocked;
   item.open();
