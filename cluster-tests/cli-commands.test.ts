@@ -14,7 +14,7 @@ import {
 import * as api from 'windrow';
 import { TestCluster } from 'windrow/testing';
 import { Account, approval, double, failOnce } from './apps/cli-app.js';
-import { scratchFolder, spawnWindrow, windrow } from './support/cli.js';
+import { FROM_SOURCE, scratchFolder, spawnWindrow, windrow } from './support/cli.js';
 import { startRedis, type TestRedis } from './support/redis.js';
 
 let redis: TestRedis;
@@ -113,14 +113,21 @@ test('run keeps progress off standard output', async () => {
 
 test('Ctrl-C stops the wait, and leaves the run alone', async () => {
   const env = { WINDROW_STORE: redis.url, WINDROW_CLUSTER: cluster };
-  const waiting = spawnWindrow(['run', 'Approval', '--id', 'kept'], { env });
+  const waiting = spawnWindrow(['run', 'Approval', '-', '--id', 'kept'], { env, input: '[1]\n' });
   await vi.waitUntil(async () => (await silo.jobs.counts()).Approval?.suspended, 30_000);
   waiting.kill('SIGINT');
   expect(await waiting.ended).toMatchObject({
     code: 130,
     err: expect.stringContaining('runs show kept'),
   });
-  expect((await silo.jobs.get('kept').info()).status).toBe('suspended');
+  expect(await silo.jobs.get('kept').info()).toMatchObject({ status: 'suspended', input: [1] });
+});
+
+test('an endless stream ends when its reader has had enough', async () => {
+  const env = { WINDROW_STORE: redis.url, WINDROW_CLUSTER: cluster };
+  const command = ['sh', '-c', '"$@" | head -n 2', 'sh', ...FROM_SOURCE];
+  const piped = spawnWindrow(['call', 'Account', 'a', 'count', '1e15'], { env, command });
+  expect(await piped.ended).toEqual({ code: 0, out: '1\n2\n', err: '' });
 });
 
 test('runs show says what a run waits for, and send ends the wait', async () => {

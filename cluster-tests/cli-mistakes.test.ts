@@ -98,6 +98,15 @@ test.each([
   expect(outcome.err).not.toContain('hunter2');
 });
 
+test.each([
+  ['run', 'Double', '--id'],
+  ['run', 'Double', '--dedupe'],
+  ['runs', 'list', '--parent'],
+  ['call', 'Account', 'a', 'deposit', '--idempotency-key'],
+])('%s %s names a flag whose value is too long', async (...args) => {
+  expectComplaint(await windrow(...args, 'a'.repeat(2_000)), args.at(-1) as string);
+});
+
 test("a misspelt variable is refused, and an app's own is not", async () => {
   vi.stubEnv('WINDROW_SEED', '1');
   expect((await windrow('silos')).code).toBe(0);

@@ -29,7 +29,7 @@ export const NODE_ON_SOURCE = [
   '--conditions=windrow-source',
   `--import=${pathToFileURL(join(root, 'node_modules/tsx/dist/loader.mjs'))}`,
 ];
-const FROM_SOURCE = [...NODE_ON_SOURCE, join(root, 'packages/cli/src/main.ts')];
+export const FROM_SOURCE = [...NODE_ON_SOURCE, join(root, 'packages/cli/src/main.ts')];
 
 export async function windrow(...args: string[]): Promise<Outcome> {
   const printed = { out: '', err: '' };
@@ -56,7 +56,7 @@ export function scratchFolder(): string {
 
 export function spawnWindrow(
   args: string[],
-  { cwd = root, env = {}, command = FROM_SOURCE } = {},
+  { cwd = root, env = {}, input = '', command = FROM_SOURCE } = {},
 ): Running {
   const inherited = Object.entries(process.env).filter(
     ([name]) => !/^(WINDROW_|NODE_(ENV|OPTIONS|PATH)$)/.test(name),
@@ -66,6 +66,7 @@ export function spawnWindrow(
     cwd,
     env: { ...Object.fromEntries(inherited), ...env },
   });
+  child.stdin.end(input);
   const printed = { out: '', err: '' };
   child.stdout.setEncoding('utf8').on('data', (text) => {
     printed.out += text;

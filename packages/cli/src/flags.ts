@@ -2,7 +2,7 @@
 
 import { type Command, Option } from 'commander';
 import { closest, distance } from 'fastest-levenshtein';
-import { ConfigurationError, suggest, ValidationError } from '#core';
+import { ConfigurationError, suggest, WindrowError } from '#core';
 import { type Parser, yesOrNo } from './parse.js';
 
 const PREFIX = 'WINDROW_';
@@ -59,7 +59,7 @@ export function define<Flags>(
 
 /** The subcommand that runs when none is named, and so is handed any misspelt one. */
 export function defaultList(parent: Command, description: string): Command {
-  return parent
+  const list = parent
     .command('list', { isDefault: true })
     .description(description)
     .allowExcessArguments()
@@ -70,6 +70,8 @@ export function defaultList(parent: Command, description: string): Command {
         `${parent.name()} has no command "${word}".${suggest(word, names)}`,
       );
     });
+  parent.addHelpText('after', () => `\nWith no command, it lists.\n\n${list.helpInformation()}`);
+  return list;
 }
 
 function read(command: Command, option: Flag): [given: unknown, source: string] {
@@ -85,12 +87,17 @@ const CHECKED_BY_LIBRARY: readonly [key: string, word: RegExp][] = [
   ['cluster', /^cluster /],
   ['advertise', /^advertise /],
   ['cursor', /\bcursor\b/],
-  ['token', /\btoken\b/],
-  ['store', /\bstore\b/],
+  ['token', /^The dashboard's "token"/],
+  ['id', /^"id" /],
+  ['dedupe', /^"dedupe" /],
+  ['parent', /^"parentId" /],
+  ['idempotencyKey', /^An idempotencyKey /],
+  ['tlsCa', /option tls needs/],
+  ['store', /^(The store's URL|A Redis store|store\b|Cannot open the file store)/],
 ];
 
 function nameSource(error: unknown, sources: ReadonlyMap<string, string>): unknown {
-  if (!(error instanceof ConfigurationError || error instanceof ValidationError)) return error;
+  if (!(error instanceof WindrowError)) return error;
   const { message } = error;
   const [key = ''] = CHECKED_BY_LIBRARY.find(([, word]) => word.test(message)) ?? [];
   const source = sources.get(key);

@@ -65,7 +65,10 @@ export const pastTime: Parser<Date> = (text, name) => {
 
 export function fileContents(path: string | 0, name: string): Buffer {
   try {
-    return readFileSync(path);
+    const contents = readFileSync(path);
+    // Just after a stat of a pipe, Node stops following symbolic links, and can't find modules.
+    statSync('.');
+    return contents;
   } catch (error) {
     throw new ConfigurationError(`${name} cannot be read (${(error as Error).message}).`);
   }

@@ -1,5 +1,6 @@
 // `windrow call`: one call to a grain.
 
+import { once } from 'node:events';
 import type { Command } from 'commander';
 import { NotFoundError } from '#core';
 import { type ClientFlags, defineClientCommand, jsonFlag } from '../connection.js';
@@ -48,10 +49,27 @@ export function addCall(program: Command): void {
       const { timeout, idempotencyKey, json } = given;
       const reference = client.grain(type, key, { timeout, idempotencyKey }) as Methods;
       const result = await reference[method]?.(...args);
-      if (!isStream(result)) printValue(result, json);
-      else for await (const item of result) printValue(item, json);
+      if (isStream(result)) await printStream(result, json);
+      else printValue(result, json);
     };
   });
+}
+
+/** Asks for an item only when the last has been taken, and leaves when the reader has gone. */
+async function printStream(
+  items: AsyncIterable<unknown>,
+  asJson: boolean | undefined,
+): Promise<void> {
+  let hasReader = true;
+  const onError = (): void => {
+    hasReader = false;
+  };
+  process.stdout.once('error', onError);
+  for await (const item of items) {
+    printValue(item, asJson);
+    if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain').catch(onError);
+    if (!hasReader) break;
+  }
 }
 
 function isStream(value: unknown): value is AsyncIterable<unknown> {

@@ -104,9 +104,13 @@ function addSend(parent: Command): void {
     .argument('<id>', "the run's id")
     .argument('<event>', "the event's name")
     .argument('[json]', 'its payload: JSON, @FILE, or - for standard input');
-  defineClientCommand(command, [], (_flags, [id = '', event = '', text]) => {
+  defineClientCommand(command, [jsonFlag()], ({ json }, [id = '', event = '', text]) => {
     const payload = text === undefined ? undefined : parse.json(text, `The payload of ${event}`);
-    return ({ jobs }) => jobs.get(id).send(event, payload);
+    return ({ jobs }) =>
+      actOnEach([id], json, async () => {
+        await jobs.get(id).send(event, payload);
+        return { outcome: 'sent' };
+      });
   });
 }
 

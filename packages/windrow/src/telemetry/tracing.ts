@@ -1,5 +1,6 @@
 // OpenTelemetry spans for calls, durable messages and runs. A trace travels in headers, which are
 // stored with messages and runs, so it outlives any silo.
+// The API is pinned to 1.9: a copy ignores an SDK that was registered through an older minor.
 
 import {
   type Context,
