@@ -48,7 +48,8 @@ export interface Definition {
   retention: RetentionPolicy;
 }
 
-type InputOf<Args extends unknown[]> = Args extends [] ? undefined : Args[0];
+// biome-ignore lint/suspicious/noConfusingVoidType: so that Job<void> and Job<undefined> both fit
+type InputOf<Args extends unknown[]> = Args extends [] ? void : Args[0];
 type Schema = StandardSchemaV1;
 
 /** `Args` is a rest tuple, so that a job may take no input. */

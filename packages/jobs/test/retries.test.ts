@@ -24,8 +24,11 @@ const strict = job('Strict', (_ctx, n: unknown) => n, { input: positive() });
 const retry = { maxAttempts: 3, delay: 0 };
 const raise = (error: Error) => Promise.reject(error);
 
-async function attemptsOf(make: typeof durable, handler: (ctx: DurableContext) => unknown) {
-  const subject = make('Subject', handler, { retry });
+async function attemptsOf(
+  make: typeof job | typeof durable,
+  handler: (ctx: DurableContext) => unknown,
+) {
+  const subject = (make as typeof durable)('Subject', handler, { retry });
   const { jobs } = await setUp({
     jobs: [subject, strict],
     grains: [Catalog],

@@ -61,7 +61,8 @@ export interface RetentionOptions {
   count?: number | undefined;
 }
 
-export interface JobOptions<Input = unknown> extends QueueOptions {
+// biome-ignore lint/suspicious/noExplicitAny: so that jobs of any input can share their options
+export interface JobOptions<Input = any> extends QueueOptions {
   retry?: RetryOptions | undefined;
   /** For one attempt, time spent waiting on steps aside. Aborts `ctx.signal`. */
   timeout?: Duration | undefined;
