@@ -117,7 +117,8 @@ export class Call extends Expiring {
 }
 
 export function grainLabel(type: string, key: string): string {
-  return `${type}(${JSON.stringify(key.length > 80 ? `${key.slice(0, 80)}…` : key)})`;
+  const name = type.startsWith('$') ? type.slice(1) : type;
+  return `${name}(${JSON.stringify(key.length > 80 ? `${key.slice(0, 80)}…` : key)})`;
 }
 
 export function callLabel(type: string, key: string, method: string): string {
