@@ -1,6 +1,14 @@
 // Puts a silo together, starts it, and stops it.
 
-import { type Listener, messageOf, pause, type Socket, StoreUnavailableError, sleep } from '#core';
+import {
+  type Listener,
+  messageOf,
+  pause,
+  type Socket,
+  StoreUnavailableError,
+  sleep,
+  WindrowError,
+} from '#core';
 import { grainCellType } from '../activation/activation.js';
 import type { GrainType } from '../activation/grain-type.js';
 import { Scheduler } from '../activation/scheduler.js';
@@ -240,7 +248,8 @@ export class SiloRuntime {
       return origin;
     })
       .catch((err: unknown) => {
-        const level = err instanceof WrongSiloError ? 'debug' : 'warn';
+        const level =
+          err instanceof WindrowError && !(err instanceof WrongSiloError) ? 'warn' : 'debug';
         core.log[level]({ err }, 'A connection was refused.');
         core.systemClock.after(LAST_STEP_MS, () => socket.destroy());
       })
