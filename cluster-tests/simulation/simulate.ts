@@ -4,7 +4,7 @@ import { hash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { sleep } from '#core';
 import { RECORD_PREFIX } from '../../packages/store-local/src/keys.js';
-import { labelOf } from '../checkers/history.js';
+import { codeOf, labelOf } from '../checkers/history.js';
 import { check, clear, drive, History } from '../checkers/index.js';
 import { type Node, type SiloNode, SimulatedCluster } from './cluster.js';
 import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
@@ -138,6 +138,10 @@ class Simulation {
     await this.#causeFaults(isGraceful, hasLongFault);
     isDone = true;
     await driving;
+    for (const operation of hasLongFault ? [] : history.failed) {
+      if (codeOf(operation.error) !== 'CALL_TIMEOUT') continue;
+      this.#violations.push(`ends: ${labelOf(operation)} timed out, though every fault was short`);
+    }
 
     // A record of the newer code cannot be opened while its only silos are down.
     const allowedCodes = cluster.isUpgraded && !isGraceful ? ['INCOMPATIBLE'] : [];
@@ -191,8 +195,8 @@ class Simulation {
   /** Once markers and runs have had their time, the store holds nothing of the load. */
   async #checkLeaks(): Promise<void> {
     const { database } = this.#cluster;
-    // A claim that lands after its silo was killed and swept stays until another silo leaves.
-    if (this.#faults.some((fault) => /kill|losePower/.test(fault))) {
+    // A claim that lands after its silo has ended and been swept stays until another silo leaves.
+    if (this.#faults.some((fault) => /kill|losePower|drain|deploy/.test(fault))) {
       await this.#cluster.drain(await this.#cluster.addSilo(), 1_000);
     }
     const left = (): string[] =>
@@ -203,7 +207,8 @@ class Simulation {
       for (const { runtime } of this.#cluster.silos) {
         for (const cell of runtime.core.cells()) cell.onAlarm();
       }
-      await sleep(this.#clock, 500);
+      // Uneven, or a chore could always meet the lapse of the lease that each leap causes.
+      await sleep(this.#clock, this.#world.between(400, 700));
     }
     for (const key of left().slice(0, 5)) {
       const value = inspect(database.mapOf('default').get(key), {
