@@ -2,6 +2,7 @@
 
 import { describe, test } from 'vitest';
 import { OverloadedError } from 'windrow';
+import type { ProcessSilo } from 'windrow/testing';
 import {
   addToEach,
   keysOf,
@@ -118,11 +119,16 @@ describe.concurrent('silo processes', { timeout: 120_000 }, () => {
     const before = await memberIds(client);
     const writers = new Writers(context, client, keys);
     await writers.progress();
+    await client.grain(Counter, 'warm').add();
+    const owner = (await cluster.siloOf(Counter, 'warm')) as ProcessSilo;
     await redis.command('config', 'set', 'maxmemory', 1);
-    await Promise.all(cluster.silos.map((silo) => untilLogged(silo, /out of memory/)));
+    const growing = client.grain(Counter, 'warm').add(2 ** 40);
+    await untilLogged(owner, /out of memory/);
+    expect((await client.admin.inspect(Counter, 'warm')).state?.count).toBe(1);
     await expect(client.grain(Counter, 'new').add()).rejects.toThrow(OverloadedError);
     await expect(client.jobs.trigger(nap, 0)).rejects.toThrow(OverloadedError);
     await redis.command('config', 'set', 'maxmemory', 0);
+    expect(await growing).toBe(2 ** 40 + 1);
     expect(await writers.finish()).toEqual([]);
     expect(writers.unknown).toEqual([]);
     expect(await client.grain(Counter, 'new').add()).toBe(1);
