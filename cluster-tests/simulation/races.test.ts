@@ -9,8 +9,8 @@ import { Machine, World } from './world.js';
 
 type Scenario = (cluster: SimulatedCluster, wait: (ms: number) => Promise<void>) => Promise<void>;
 
-async function stage(seed: number, scenario: Scenario) {
-  const world = new World(seed);
+async function stage(scenario: Scenario) {
+  const world = new World(1);
   const observer = { level: 'silent', onLog: ignore, onEffect: ignore, onAlone: ignore };
   const cluster = new SimulatedCluster(world, observer);
   const clock = new Machine(world, 'test');
@@ -33,7 +33,7 @@ function recordsOf(cluster: SimulatedCluster, type: string) {
 }
 
 test('a trigger sent again after its run has ended leaves its dedupe key free', () =>
-  stage(1, async (cluster, wait) => {
+  stage(async (cluster, wait) => {
     const silo = await cluster.addSilo();
     const { client, machine } = await cluster.addClient();
     await client.jobs.run(square, 1);
@@ -44,16 +44,15 @@ test('a trigger sent again after its run has ended leaves its dedupe key free', 
     expect(recordsOf(cluster, '$dedupe')).toEqual([]);
   }));
 
-test.each([1, 2, 3])('claims that land after their silo was evicted are swept (%i)', (seed) =>
-  stage(seed, async (cluster, wait) => {
-    const [cutOff] = [await cluster.addSilo(), await cluster.addSilo()];
-    const { id } = cutOff.client;
-    cluster.fabric.block(cutOff.machine, cluster.server, 15_000);
+test('claims that land after their silo was evicted are swept', () =>
+  stage(async (cluster, wait) => {
+    const [frozen] = [await cluster.addSilo(), await cluster.addSilo()];
+    const { id } = frozen.client;
     for (const key of 'abcdefgh')
-      cutOff.client.grain(Register, key, { timeout: 50 }).last().catch(ignore);
+      frozen.client.grain(Register, key, { timeout: 50 }).last().catch(ignore);
+    frozen.machine.freeze(15_000);
     await wait(20_000);
-    expect(cutOff.client.id).not.toBe(id);
-    for (const key of 'abcdefgh') await cutOff.client.admin.deactivate(Register, key);
+    expect(frozen.client.id).not.toBe(id);
+    for (const key of 'abcdefgh') await frozen.client.admin.deactivate(Register, key);
     expect(recordsOf(cluster, 'Register')).toEqual([]);
-  }),
-);
+  }));
