@@ -7,6 +7,11 @@ import { Counter } from '../support/failover-app.js';
 const PROBED_GRAINS = 24;
 const PAUSE_MS = 50;
 
+/** Grains stay where they are, so a young silo would otherwise have none to probe. */
+export function probeOn(client: Client, siloId: string): Promise<void> {
+  return client.admin.migrate(Counter, 'probe-0', siloId);
+}
+
 /** The longest time that any grain went without acknowledging a write, during and after `fault`. */
 export async function longestSilenceMs(
   client: Client,

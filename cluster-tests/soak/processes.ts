@@ -13,7 +13,7 @@ import {
   type RiggedSilo,
 } from '../support/rig.js';
 import { bytesPerRecentOperation, inMib, judge, type Sample, sample } from './memory.js';
-import { longestSilenceMs } from './probe.js';
+import { longestSilenceMs, probeOn } from './probe.js';
 
 const FAULTS: Record<string, Fault> = { ...ENDINGS, ...BRIEF_FAULTS, ...EVICTIONS };
 const ROUND_MS = 20_000;
@@ -37,6 +37,7 @@ class Soak {
       const [name] = this.#deck.splice(randomInt(this.#deck.length), 1) as [string];
       // The oldest silo's process lives throughout, so that a leak has time to show.
       const silo = rig.silos[randomInt(name in ENDINGS ? 1 : 0, rig.silos.length)] as RiggedSilo;
+      await probeOn(rig.cluster.client, silo.process.id);
       const silenceMs = await longestSilenceMs(rig.cluster.client, async () => {
         await FAULTS[name]?.(rig, silo);
         await rig.untilWhole();
