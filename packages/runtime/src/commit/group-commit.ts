@@ -6,9 +6,11 @@ import type { Logger } from 'pino';
 import { backoffMs, type Operation, type Outcome, type Writer } from '#core';
 import type { Environment } from '../environment.js';
 
+/** Several small batches let the store work on one while the silo works on the next. */
+const BATCH_OPERATIONS_TARGET = 64;
 const BATCH_OPERATIONS_MAX = 256;
 const BATCH_BYTES_TARGET = 4 * 1024 * 1024;
-const BATCHES_IN_FLIGHT_MAX = 4;
+const BATCHES_IN_FLIGHT_MAX = 8;
 
 export type FinalOutcome = Exclude<Outcome, 'unknown' | 'full' | 'epochOver'>;
 
@@ -39,6 +41,9 @@ export class GroupCommit {
   readonly #log: Logger;
   readonly #ready = new Denque<Committer>();
   readonly #retries = new Denque<Attempt>();
+  /** Batches that have come back. One is settled in each pass of the event loop. */
+  readonly #returned = new Denque<() => void>();
+  #hasSettledInPass = false;
   #inFlightCount = 0;
   #backingOffCount = 0;
   #sequence = 0;
@@ -100,7 +105,9 @@ export class GroupCommit {
     const committers: Committer[] = [];
     const operations: Operation[] = [];
     let sizeBytes = 0;
-    while (operations.length < BATCH_OPERATIONS_MAX && sizeBytes < BATCH_BYTES_TARGET) {
+    const share = Math.min(BATCH_OPERATIONS_MAX, this.#queuedCount / 4);
+    const countMax = Math.max(BATCH_OPERATIONS_TARGET, share);
+    while (operations.length < countMax && sizeBytes < BATCH_BYTES_TARGET) {
       const retry = this.#retries.shift();
       const committer = retry?.committer ?? this.#ready.shift();
       if (committer === undefined) break;
@@ -116,13 +123,31 @@ export class GroupCommit {
     this.#inFlightCount += 1;
     this.operationCount += operations.length;
     this.#environment.store.apply(batch).then(
-      (outcomes) => this.#settle(generation, committers, operations, outcomes),
+      (outcomes) => this.#pace(() => this.#settle(generation, committers, operations, outcomes)),
       (err: unknown) => {
         if (this.#failureCount === 0) this.#log.warn({ err }, 'A write failed, and is retried.');
         this.#settle(generation, committers, operations, []);
       },
     );
   }
+
+  /** So that what one batch sets going leaves for the store before the next is looked at. */
+  #pace(settle: () => void): void {
+    if (this.#hasSettledInPass) this.#returned.push(settle);
+    else {
+      this.#hasSettledInPass = true;
+      this.#environment.systemClock.defer(this.#endPass);
+      settle();
+    }
+  }
+
+  readonly #endPass = (): void => {
+    this.#hasSettledInPass = false;
+    const next = this.#returned.shift();
+    if (next === undefined) return;
+    this.#flush();
+    this.#pace(next);
+  };
 
   #settle(
     generation: number,
