@@ -18,6 +18,8 @@ export class Admission {
   private permit: Request | undefined;
   private isPermitUsed = false;
   private appliedTicket: string | undefined;
+  /** A trigger whose answer waits for the slot. */
+  private paced: Request | undefined;
   /** This silo took it from the backlog, so it doesn't go back to the end of that. */
   isTaken = false;
 
@@ -68,6 +70,21 @@ export class Admission {
     if (isCrowded && mayPark) this.park();
     else this.waitForSlot(record.priority, isResuming, () => this.run.advance());
     return false;
+  }
+
+  /** Answers a trigger: at once, unless the pacer would have it wait. */
+  accept(request: Request): void {
+    const { silo, id } = this.run;
+    if (silo.slots.free > 0 || this.paced || !silo.pacer.isQuick) request.resolve(id);
+    else {
+      this.paced = request;
+      silo.pacer.limit(() => this.answerTrigger());
+    }
+  }
+
+  answerTrigger(): void {
+    this.paced?.resolve(this.run.id);
+    this.paced = undefined;
   }
 
   /** For a plain attempt that gave up its slot to wait for a child. */

@@ -188,6 +188,7 @@ export class Run extends RunStage implements Resident {
       cell.setWake(wakeAt === Infinity ? undefined : wakeAt);
       cell.setWorking(isBusy);
     }
+    if (!this.admission.isWaitingForSlot) this.admission.answerTrigger();
     this.residence.update(isBusy, wakeAt);
   }
 

@@ -25,6 +25,7 @@ import { ignore } from '../values.js';
 import { Backlog } from './backlog.js';
 import { Dedupe } from './dedupe.js';
 import { checkJobsOptions, type JobsOptions, type JobsSettings } from './options.js';
+import { Pacer } from './pacer.js';
 import { RETENTION_CAPABILITY, Retention, retentionCapability } from './retention.js';
 import { SCHEDULE_PREFIX, Schedule, type ScheduleSpec } from './schedule.js';
 import { Slots } from './slots.js';
@@ -43,6 +44,7 @@ export class JobSilo implements Extension {
   readonly gateway: Gateway;
   readonly slots: Slots;
   readonly backlog: Backlog;
+  readonly pacer: Pacer;
   /** Runs that may soon leave memory. They share one timer. */
   readonly reviews = new Set<Residence>();
   readonly counters = {
@@ -68,7 +70,11 @@ export class JobSilo implements Extension {
     this.interceptors = settings.interceptors;
     this.gateway = new Gateway(host);
     this.backlog = new Backlog(this);
-    this.slots = new Slots(settings.concurrency, () => this.backlog.onRoom());
+    this.pacer = new Pacer(host.systemClock);
+    this.slots = new Slots(settings.concurrency, () => {
+      this.pacer.onSlotFreed();
+      this.backlog.onRoom();
+    });
     for (const { name, schedule } of this.definitions.values()) {
       if (!schedule) continue;
       const { cron, timeZone = 'UTC', misfire = 'once' } = schedule;
