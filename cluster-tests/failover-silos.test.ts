@@ -122,6 +122,15 @@ describe.concurrent('silo processes', { timeout: 120_000 }, () => {
     },
   );
 
+  test('a call made right after a kill is not sent to the dead silo', async (context) => {
+    const { cluster, client } = await startOnRedis(context);
+    for (const count of [1, 2]) {
+      await client.grain(Counter, 'a').current();
+      await cluster.kill(await cluster.siloOf(Counter, 'a'));
+      context.expect(await client.grain(Counter, 'a').add()).toBe(count);
+    }
+  });
+
   test('every grain answers when another silo takes the port of a killed one', async (context) => {
     const { expect } = context;
     const options = { port: await freePort() };

@@ -3,6 +3,7 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { setImmediate as nextPass } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { ClosedError, checkOptionNames, invalidOption, toWholeNumber } from '#core';
 import {
@@ -16,6 +17,8 @@ import {
 import { type ProcessSilo, SiloProcess } from './process-silo.js';
 
 export type { ProcessExit, ProcessSilo } from './process-silo.js';
+
+const PASSES_TO_SEE_A_CLOSE = 4;
 
 export interface ProcessSiloOptions {
   /**
@@ -122,6 +125,9 @@ export class ProcessCluster {
   /** Ends a silo with SIGKILL, and resolves when its process has gone. */
   async kill(silo: ProcessSilo | undefined): Promise<void> {
     await processOf(silo, 'kill()').kill();
+    // Its sockets have closed. The client must read that first, or the next call would be sent
+    // to the dead silo and have an unknown outcome.
+    for (let pass = 0; pass < PASSES_TO_SEE_A_CLOSE; pass++) await nextPass();
   }
 
   /** Suspends a silo with SIGSTOP. Its sockets stay open. */

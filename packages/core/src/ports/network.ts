@@ -13,6 +13,8 @@ export interface Socket {
   send(frame: Uint8Array, onWritten?: () => void): void;
   /** Bytes that were sent and have not yet left this process. */
   readonly bufferedBytes: number;
+  /** The peer is known to have gone, though `onClose` is yet to come. Nothing sent now arrives. */
+  readonly isClosing?: boolean;
   /** Lifts the small limit on frames that holds until the peer has proved itself. */
   trust(): void;
   pause(): void;

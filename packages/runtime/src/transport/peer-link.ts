@@ -46,6 +46,7 @@ export class PeerLink implements Link, SocketListener {
   }
 
   get #takesCalls(): boolean {
+    if (this.#socket?.isClosing) return false;
     return (
       this.#writer?.isCongested === false && this.#quietMs < DOUBT_AFTER_MS && !this.#isRetired
     );

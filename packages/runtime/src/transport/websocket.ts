@@ -115,6 +115,10 @@ class WebSocketAdapter implements Socket {
     return this.#socket.bufferedAmount;
   }
 
+  get isClosing(): boolean {
+    return this.#socket.readyState !== WebSocket.OPEN;
+  }
+
   attach(listener: SocketListener): void {
     this.#socket.on('message', (frame) => listener.onFrame(frame as Buffer));
     this.#socket.once('close', () => listener.onClose());
