@@ -123,7 +123,7 @@ describe.concurrent('silo processes', { timeout: 120_000 }, () => {
   );
 
   test('a call made right after a kill is not sent to the dead silo', async (context) => {
-    const { cluster, client } = await startOnRedis(context);
+    const { cluster, client } = await startOnRedis(context, { silos: 3 });
     for (const count of [1, 2]) {
       await client.grain(Counter, 'a').current();
       await cluster.kill(await cluster.siloOf(Counter, 'a'));
