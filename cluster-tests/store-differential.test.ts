@@ -32,7 +32,6 @@ const parts = fc.record({
   body: maybe(fc.constantFrom('', 'small', 'e'.repeat(1024), 'L'.repeat(1025), 'M'.repeat(2000))),
   wakeAt: maybe(fc.option(small)),
   index: maybe(fc.option(fc.record({ name, score: small }))),
-  clearRows: seldom,
   deleteRows: maybe(fc.array(rowKey, { maxLength: 2 })),
   putRows: maybe(fc.array(fc.tuple(rowKey, fc.constantFrom('', '1', '2').map(bytes)))),
   resetDeaths: seldom,

@@ -103,6 +103,7 @@ export class StoreConnection {
     this.#data = data;
     const { membership } = backing;
     this.store = {
+      isSharded: backing.isSharded,
       membership: {
         join: (...args) => leases.request(() => membership.join(...args)),
         renew: (...args) => leases.request(() => membership.renew(...args)),

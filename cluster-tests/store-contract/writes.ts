@@ -81,11 +81,11 @@ export function writeContract({ open }: ContractContext): void {
     const [a, b] = await twoWriters();
     await a.apply(create('x', EVERYTHING));
     const before = await contents(a);
-    const other = { body: 'other', wakeAt: null, index: null, clearRows: true };
+    const other = { body: 'other', wakeAt: null, index: null, deleteRows: ['k'] };
     expect(await a.apply(create('x', other))).toEqual(['done']);
     expect(await contents(a)).toEqual(before);
     const release = commit('x', 2, { release: true });
-    expect(await a.apply(release, { ...release, clearRows: true }, commit('x', 3))).toEqual([
+    expect(await a.apply(release, { ...release, deleteRows: ['k'] }, commit('x', 3))).toEqual([
       'done',
       'done',
       'refused',
@@ -105,6 +105,22 @@ export function writeContract({ open }: ContractContext): void {
     expect(await a.apply(create('x', { token: 2 }), create('y'))).toEqual(['refused', 'refused']);
   });
 
+  test('a conditional commit needs the one before it, unless it is a repeat', async (context) => {
+    const [a, b] = await twoWriters();
+    if (a.store.isSharded) context.skip();
+    const after = (id: string) => create(id, { isConditional: true });
+    expect(await a.apply(after('x'), after('y'))).toEqual(['refused', 'refused']);
+    expect(await a.apply(commit('p', 1), after('x'), after('y'), create('z'))).toEqual([
+      ...['refused', 'refused', 'refused'],
+      'done',
+    ]);
+    expect(await contents(a)).toEqual(NOTHING);
+    const train = [create('p', { release: true }), after('x'), after('y')];
+    expect(await a.apply(train)).toEqual(['done', 'done', 'done']);
+    await b.apply(claim('p'));
+    expect(await a.apply(train)).toEqual(['refused', 'done', 'done']);
+  });
+
   test('undefined leaves a part, and null or an empty body removes it', async () => {
     const [a] = await twoWriters();
     await a.apply(create('x', EVERYTHING), commit('x', 2));
@@ -115,7 +131,7 @@ export function writeContract({ open }: ContractContext): void {
       index: [{ ...at('x'), name: 'runs', score: 7 }],
       counts: [1],
     });
-    await a.apply(commit('x', 3, { body: '', wakeAt: null, index: null, clearRows: true }));
+    await a.apply(commit('x', 3, { body: '', wakeAt: null, index: null, deleteRows: ['k'] }));
     expect(await contents(a)).toEqual({
       ...NOTHING,
       records: [{ owner: a.incarnation, body: undefined }],
@@ -129,7 +145,7 @@ export function writeContract({ open }: ContractContext): void {
     expect(await contents(a)).toEqual(NOTHING);
   });
 
-  test('rows are cleared, deleted, put and added, in that order', async () => {
+  test('rows are deleted, put and added, in that order', async () => {
     const [a] = await twoWriters();
     await a.apply(create('x', { newRows: rows({ a: '1', ab: '2', b: '3' }) }));
     await a.apply(
@@ -140,7 +156,7 @@ export function writeContract({ open }: ContractContext): void {
       }),
     );
     expect(await a.store.readRows(at('x'), ALL_ROWS)).toEqual(rows({ ab: '2', b: '', c: '5' }));
-    await a.apply(commit('x', 3, { clearRows: true, putRows: rows({ z: '\0' }) }));
+    await a.apply(commit('x', 3, { deleteRows: ['ab', 'b', 'c'], putRows: rows({ z: '\0' }) }));
     expect(await a.store.readRows(at('x'), ALL_ROWS)).toEqual(rows({ z: '\0' }));
   });
 

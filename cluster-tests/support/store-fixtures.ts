@@ -48,7 +48,7 @@ export function commit(id: string, number: number, parts: CommitParts = {}): Por
     create: false,
     wakeAt: undefined,
     index: undefined,
-    clearRows: false,
+    isConditional: false,
     deleteRows: undefined,
     putRows: undefined,
     newRows: undefined,

@@ -139,6 +139,12 @@ export interface Cell extends ReferenceBinder {
    * now, and never if the cell is lost first. Start every effect, and every call, from here.
    */
   whenDurable(callback: () => void): void;
+  /**
+   * Saves that wait for the first call to a new record of the same type: it is made on this silo,
+   * and stored with this cell's next commit or not at all. `args` is handed over, not copied.
+   * `undefined` if that cannot be done now. After a rejection, call again from `whenDurable`.
+   */
+  callAhead(key: string, method: string, args: unknown[]): Promise<unknown> | undefined;
 
   /** Collects the cell after this long with no call, wake, work or held reply. */
   setIdleTimeout(idleMs: number): void;

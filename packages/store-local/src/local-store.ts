@@ -35,6 +35,7 @@ import { type RecordEntry, replaceRecord } from './records.js';
 
 export class LocalStore implements Store {
   readonly membership: MembershipStore;
+  readonly isSharded = false;
   readonly #backing: Backing;
   readonly #map: OrderedMap;
 

@@ -12,14 +12,18 @@ import type {
 import { markKey, recordKey, rowPrefix } from './keys.js';
 import { epochIn } from './membership.js';
 import { copyBytes, type OrderedMap } from './ordered-map.js';
-import { clearRows, type RecordEntry, replaceRecord, sameIndexEntry } from './records.js';
+import { type RecordEntry, replaceRecord, sameIndexEntry } from './records.js';
 
 export function applyBatch(map: OrderedMap, { writer, sequence, operations }: Batch): Outcome[] {
   if (epochIn(map) !== writer.epoch) return operations.map(() => 'epochOver');
   const mark = markKey(writer.number);
   if (sequence < (map.get<number>(mark) ?? 0)) return operations.map(() => 'unknown');
   map.set(mark, sequence);
-  return operations.map((operation) => applyOperation(map, writer, operation));
+  let previous: Outcome | undefined;
+  return operations.map((operation) => {
+    previous = applyOperation(map, writer, operation, previous);
+    return previous;
+  });
 }
 
 export function hasDeadOwner(record: RecordEntry, writer: Writer): boolean {
@@ -36,13 +40,18 @@ function isVacant(record: RecordEntry, writer: Writer): boolean {
   return record.state === 'released' || hasDeadOwner(record, writer);
 }
 
-function applyOperation(map: OrderedMap, writer: Writer, operation: Operation): Outcome {
+function applyOperation(
+  map: OrderedMap,
+  writer: Writer,
+  operation: Operation,
+  previous: Outcome | undefined,
+): Outcome {
   const record = map.get<RecordEntry>(recordKey(operation.id));
   switch (operation.kind) {
     case 'claim':
       return claim(map, writer, operation, record);
     case 'commit':
-      return commit(map, writer, operation, record);
+      return commit(map, writer, operation, record, previous);
     case 'defer':
       if (record?.wakeAt !== operation.from) return 'refused';
       replaceRecord(map, operation, record, { ...record, wakeAt: operation.to });
@@ -99,6 +108,7 @@ function commit(
   writer: Writer,
   operation: CommitOperation,
   record: RecordEntry | undefined,
+  previous: Outcome | undefined,
 ): Outcome {
   const { token, number, create, body, wakeAt, index, release } = operation;
   const base = record ?? (create ? emptyRecord(operation, writer, token) : undefined);
@@ -106,6 +116,7 @@ function commit(
   if (number === base.number && base.state !== 'claimed') return 'done';
   if ((create && record) || base.state === 'released') return 'refused';
   if (number !== base.number + 1) return 'refused';
+  if (operation.isConditional && previous !== 'done') return 'refused';
 
   const next: RecordEntry = { ...base, state: release ? 'released' : 'written', number };
   if (body !== undefined) next.body = body.length > 0 ? copyBytes(body) : null;
@@ -120,7 +131,6 @@ function commit(
 
 function writeRows(map: OrderedMap, operation: CommitOperation): void {
   const { id, deleteRows, putRows, newRows } = operation;
-  if (operation.clearRows) clearRows(map, id);
   if (!(deleteRows || putRows || newRows)) return;
   const prefix = rowPrefix(id);
   for (const key of deleteRows ?? []) map.delete(prefix + key);

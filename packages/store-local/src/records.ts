@@ -50,7 +50,7 @@ export function replaceRecord(
   }
 }
 
-export function clearRows(map: OrderedMap, id: string): void {
+function clearRows(map: OrderedMap, id: string): void {
   const prefix = rowPrefix(id);
   for (const [key] of map.range(prefix, prefix + AFTER_TEXT, Infinity)) map.delete(key);
 }

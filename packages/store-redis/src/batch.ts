@@ -17,7 +17,6 @@ export type ApplyReply =
 
 const KIND = { claim: 1, commit: 2, create: 3, defer: 4, purge: 5, sweep: 6 } as const;
 const BODY = { same: 0, small: 1, large: 2 } as const;
-const ROWS = { same: 0, change: 1, clear: 2 } as const;
 const SAME_ENTRY = '=';
 const PLAIN_OUTCOMES: Outcome[] = ['done', 'refused', 'unknown', 'full', 'epochOver'];
 const GRANTED = 5;
@@ -74,10 +73,11 @@ function writeCommit(blob: BlobWriter, commit: CommitOperation, largeBodies: Buf
   const changesRows = commit.deleteRows?.length || commit.putRows?.length || commit.newRows?.length;
   blob
     .byte(commit.create ? KIND.create : KIND.commit)
+    .byte(commit.isConditional ? 1 : 0)
     .byte(commit.release ? 1 : 0)
     .byte(commit.resetDeaths ? 1 : 0)
     .byte(isLarge ? BODY.large : body ? BODY.small : BODY.same)
-    .byte(commit.clearRows ? ROWS.clear : changesRows ? ROWS.change : ROWS.same)
+    .byte(changesRows ? 1 : 0)
     .double(commit.token)
     .double(commit.number);
   if (typeof wakeAt === 'number') writeEntry(blob, 1, undefined, wakeAt);
@@ -86,7 +86,7 @@ function writeCommit(blob: BlobWriter, commit: CommitOperation, largeBodies: Buf
   else blob.field(2, index === null ? '' : SAME_ENTRY);
   blob.field(2, body && !isLarge ? body : NO_BYTES);
   if (isLarge) largeBodies.push(Buffer.from(body.buffer, body.byteOffset, body.length));
-  if (commit.clearRows || changesRows) writeRows(blob, commit);
+  if (changesRows) writeRows(blob, commit);
 }
 
 /** A row's value is part of its member, so a put is a delete and an add. */
@@ -105,7 +105,7 @@ function writeRows(blob: BlobWriter, { deleteRows, putRows, newRows }: CommitOpe
 
 /** Every operation has a commit's fields, so that the script reads each in one step. */
 function writeOther(blob: BlobWriter, operation: Exclude<ScriptOperation, CommitOperation>): void {
-  blob.byte(KIND[operation.kind]).uint32(0);
+  blob.byte(KIND[operation.kind]).byte(0).uint32(0);
   blob.double(operation.kind === 'claim' ? operation.token : 0).double(0);
   if (operation.kind === 'defer') {
     writeEntry(blob, 1, undefined, operation.to);

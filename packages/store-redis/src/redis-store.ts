@@ -19,6 +19,7 @@ import type { Topology } from './topology.js';
 
 export class RedisStore implements Port.Store {
   readonly membership: RedisMembership;
+  readonly isSharded: boolean;
   readonly #topology: Topology;
   readonly #keys: Keys;
   readonly #reader: Reader;
@@ -27,6 +28,7 @@ export class RedisStore implements Port.Store {
 
   constructor(topology: Topology, keys: Keys, reconnectListeners: Set<() => void>) {
     this.membership = new RedisMembership(topology, keys);
+    this.isSharded = topology.isSharded;
     this.#topology = topology;
     this.#keys = keys;
     this.#reader = new Reader(topology, keys);
@@ -127,7 +129,7 @@ export class RedisStore implements Port.Store {
     operations: ScriptOperation[],
   ): Promise<Port.Outcome[]> {
     if (operations.length === 0) return [];
-    if (!this.#topology.isSharded) {
+    if (!this.isSharded) {
       return this.#applyTo(MEMBERSHIP_SHARD, writer, sequence, operations);
     }
     const groups = new Map<number, number[]>();

@@ -135,13 +135,14 @@ export interface CommitOperation extends RecordAddress {
   number: number;
   /** Makes the record, owned and with number 1, in place of a claim. Refused if there is one. */
   create: boolean;
+  /** Unless it is a repeat, it is refused if the operation before it in its batch is not done. */
+  isConditional: boolean;
   /** An empty body is no body. */
   body: Uint8Array | undefined;
   /** A whole number of milliseconds, or `null` for none. */
   wakeAt: number | null | undefined;
   index: IndexEntry | null | undefined;
-  /** Applied in this order: `clearRows`, `deleteRows`, `putRows`, `newRows`. */
-  clearRows: boolean;
+  /** Applied in this order: `deleteRows`, `putRows`, `newRows`. */
   deleteRows: string[] | undefined;
   putRows: Row[] | undefined;
   /** Rows whose keys are known to be unused, which a store may write more cheaply. */
@@ -244,6 +245,8 @@ export interface IndexQuery {
 /** Ties in time or score are ordered by the UTF-8 bytes of the id. Bytes given out are copies. */
 export interface Store {
   readonly membership: MembershipStore;
+  /** Whether a batch is split among servers. Such a store is given no conditional commit. */
+  readonly isSharded: boolean;
   /** One outcome for each operation, once it is as durable as this store can make it. */
   apply(batch: Batch): Promise<Outcome[]>;
   readRecords(records: RecordAddress[]): Promise<(StoredRecord | undefined)[]>;

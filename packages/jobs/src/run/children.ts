@@ -9,7 +9,7 @@ import { isRefusal } from '../replay/blame.js';
 import type { Step } from '../replay/ledger.js';
 import { isLinked, startsChild, targetOf } from '../stored/entries.js';
 import type { Ending } from '../stored/record.js';
-import { encodeError, runError } from '../values.js';
+import { encodeError, handled, runError } from '../values.js';
 import { Window } from '../window.js';
 import type { Run } from './run.js';
 
@@ -22,6 +22,8 @@ export class Children {
   /** Apart, so that a cancel doesn't wait behind the starts of a large batch. */
   private errands: Window | undefined;
   private linksOpen = 0;
+  /** New steps that are not yet durable, and the answers of those whose children started ahead. */
+  private ahead: Map<Step, Promise<unknown> | undefined> | undefined;
   private told: { ending: Ending; isDone: boolean } | undefined;
 
   constructor(private readonly run: Run) {}
@@ -37,7 +39,13 @@ export class Children {
     const { round } = step;
     if (step.entry.id < (record.subscribedBelow ?? 0)) record.subscribedBelow = step.entry.id;
     this.linksOpen++;
+    if (isNew && this.mayStartAhead(step)) {
+      this.ahead ??= new Map();
+      this.ahead.set(step, undefined);
+    }
     const task = (done: () => void): void => {
+      const answer = this.ahead?.get(step);
+      this.ahead?.delete(step);
       const finish = (): void => {
         done();
         if (--this.linksOpen === 0 && record.isAttemptOpen && !record.ending) {
@@ -47,9 +55,21 @@ export class Children {
         run.advanceSoon();
       };
       if (!journal.awaits(step, round)) finish();
-      else this.ask(step, isNew, finish);
+      else this.ask(step, isNew, answer, finish);
     };
     run.cell.whenDurable(() => this.links.add(task));
+  }
+
+  /** Creates local children in the commit that stores their steps, which saves a round trip. */
+  startAhead(): void {
+    if (!this.ahead?.size) return;
+    const { cell, journal } = this.run;
+    for (const [step, answer] of this.ahead) {
+      if (answer || !journal.awaits(step) || !this.keepsChildrenLocal) continue;
+      const args = [this.specOf(step), this.waitFor(step)];
+      const started = cell.callAhead(this.targetOf(step), 'start', args);
+      if (started) this.ahead.set(step, handled(started));
+    }
   }
 
   /** Stores a child's outcome as the result of its step. */
@@ -105,13 +125,33 @@ export class Children {
     );
   }
 
-  private ask(step: Step, isNew: boolean, finish: () => void): void {
+  private get keepsChildrenLocal(): boolean {
+    const { journal, silo } = this.run;
+    return journal.ledger.open.size <= LOCAL_FAN_OUT_MAX && silo.slots.isShort;
+  }
+
+  private mayStartAhead({ entry }: Step): boolean {
+    const { name, details } = entry;
+    const isOwn = startsChild(entry) && details?.id === undefined && details?.dedupe === undefined;
+    return isOwn && this.keepsChildrenLocal && this.run.silo.definitions.has(name);
+  }
+
+  private waitFor({ entry }: Step): Wait {
+    if (entry.kind === 'trigger') return 'no';
+    // A plain parent never leaves memory, and gets no messages while its silo drains.
+    return this.run.record.isDurable ? 'subscribe' : 'briefly';
+  }
+
+  private ask(
+    step: Step,
+    isNew: boolean,
+    ahead: Promise<unknown> | undefined,
+    finish: () => void,
+  ): void {
     const { run } = this;
     const { journal, codec, record } = run;
     const { round, entry } = step;
     const isTrigger = entry.kind === 'trigger';
-    // A plain parent never leaves memory, and gets no messages while its silo drains.
-    const wait = record.isDurable ? 'subscribe' : 'briefly';
     const isWanted = (): boolean => journal.awaits(step, round);
     const fail = (error: unknown): void => {
       if (isWanted()) journal.settle(step, true, encodeError(codec, error), startsChild(entry));
@@ -125,23 +165,22 @@ export class Children {
         this.persist(() => this.result(step, 'hold'), isWanted, hear, fail, advance);
       }
     };
-    const call = (failures: number): Promise<unknown> =>
-      startsChild(entry)
-        ? this.start(step, isTrigger ? 'no' : wait, isNew && failures === 0)
-        : this.result(step, wait);
+    const call = (failures: number): Promise<unknown> => {
+      if (ahead && failures === 0) return ahead;
+      if (!startsChild(entry)) return this.result(step, this.waitFor(step));
+      return this.start(step, this.waitFor(step), isNew && failures === 0);
+    };
     this.persist(call, isWanted, hear, fail, finish);
   }
 
   private start(step: Step, wait: Wait, isNew: boolean): Promise<unknown> {
-    const { silo, journal } = this.run;
+    const { silo } = this.run;
     const spec = this.specOf(step);
     const options: SystemCallOptions = {
       timeoutMs: FOREVER,
       fresh: isNew && spec.id === undefined,
     };
-    if (journal.ledger.open.size <= LOCAL_FAN_OUT_MAX && silo.slots.isShort) {
-      options.prefer = silo.host.siloId;
-    }
+    if (this.keepsChildrenLocal) options.prefer = silo.host.siloId;
     return silo.gateway.start(this.targetOf(step), spec, wait, options);
   }
 

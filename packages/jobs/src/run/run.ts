@@ -168,6 +168,7 @@ export class Run extends RunStage implements Resident {
       this.isAdvancing = false;
     }
     this.refresh();
+    if (!this.isLeaving) this.ownChildren?.startAhead();
   }
 
   /** Many answers in one pass share one move. */

@@ -10,7 +10,7 @@ import {
   sleep,
 } from '#core';
 import { PLACEHOLDER_BODY } from '../commit/envelope.js';
-import type { FinalOutcome } from '../commit/group-commit.js';
+import type { FinalOutcome } from '../commit/load.js';
 import type { CellHost } from './host.js';
 
 const BACK_OFF_AT_DEATHS = 3;
@@ -72,7 +72,7 @@ export function bareRelease(
     body: isSuspect && claimed.body === undefined ? PLACEHOLDER_BODY : undefined,
     wakeAt: undefined,
     index: undefined,
-    clearRows: false,
+    isConditional: false,
     deleteRows: undefined,
     putRows: undefined,
     newRows: undefined,

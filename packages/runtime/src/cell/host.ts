@@ -29,5 +29,7 @@ export interface CellHost extends LedgerHost {
   nextToken(): number;
   /** Answers with an error at once, for a call that has changed nothing. */
   fail(incoming: Incoming, error: unknown): void;
+  /** A cell of the leader's type, yet to be opened. `undefined` if this silo cannot take it now. */
+  openRider(leader: Cell, key: string): Cell | undefined;
   onCellClosed(cell: Cell, successorId: string | undefined): void;
 }

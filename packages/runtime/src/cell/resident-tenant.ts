@@ -13,6 +13,7 @@ import type {
 import { Answer } from '../transport/protocol.js';
 import type { Cell } from './cell.js';
 import type { Incoming } from './incoming.js';
+import { callRider } from './rider.js';
 import type { CellType, Tenant } from './tenant.js';
 
 const NEVER_ABORTED = new AbortController().signal;
@@ -237,6 +238,10 @@ class ResidentTenant implements Tenant, CellPort {
 
   whenDurable(callback: () => void): void {
     if (this.isOpen) this.cell.whenDurable(() => this.#guarded(callback));
+  }
+
+  callAhead(key: string, method: string, args: unknown[]): Promise<unknown> | undefined {
+    return this.isOpen ? callRider(this.cell, key, method, args) : undefined;
   }
 
   setIdleTimeout(idleMs: number): void {

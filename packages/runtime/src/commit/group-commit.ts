@@ -5,23 +5,12 @@ import Denque from 'denque';
 import type { Logger } from 'pino';
 import { backoffMs, type Operation, type Outcome, type Writer } from '#core';
 import type { Environment } from '../environment.js';
+import { type Committer, type FinalOutcome, Load } from './load.js';
 
 /** Several small batches let the store work on one while the silo works on the next. */
 const BATCH_OPERATIONS_TARGET = 64;
 const BATCH_OPERATIONS_MAX = 256;
-const BATCH_BYTES_TARGET = 4 * 1024 * 1024;
 const BATCHES_IN_FLIGHT_MAX = 8;
-
-export type FinalOutcome = Exclude<Outcome, 'unknown' | 'full' | 'epochOver'>;
-
-/** Has at most one operation queued or in flight. */
-export interface Committer {
-  /** Built as its batch leaves, so that it holds everything up to then. */
-  takeOperation(): Operation | undefined;
-  onOutcome(outcome: FinalOutcome): void;
-  /** The store is out of memory. Returns whether to keep trying. */
-  onFull(): boolean;
-}
 
 export interface WriterSource {
   readonly writer: Writer;
@@ -101,22 +90,21 @@ export class GroupCommit {
     while (this.#queuedCount > 0 && this.#inFlightCount < BATCHES_IN_FLIGHT_MAX) this.#sendBatch();
   };
 
-  #sendBatch(): void {
-    const committers: Committer[] = [];
-    const operations: Operation[] = [];
-    let sizeBytes = 0;
+  #fillBatch(): Load {
     const share = Math.min(BATCH_OPERATIONS_MAX, this.#queuedCount / 4);
-    const countMax = Math.max(BATCH_OPERATIONS_TARGET, share);
-    while (operations.length < countMax && sizeBytes < BATCH_BYTES_TARGET) {
-      const retry = this.#retries.shift();
-      const committer = retry?.committer ?? this.#ready.shift();
-      if (committer === undefined) break;
-      const operation = retry?.operation ?? committer.takeOperation();
-      if (operation === undefined) continue;
-      committers.push(committer);
-      operations.push(operation);
-      sizeBytes += sizeOf(operation);
+    const load = new Load(Math.max(BATCH_OPERATIONS_TARGET, share));
+    for (let retry = this.#retries.peekFront(); retry; retry = this.#retries.peekFront()) {
+      const { committer, operation } = retry;
+      if (load.isFull && !(operation.kind === 'commit' && operation.isConditional)) break;
+      this.#retries.shift();
+      load.add(committer, operation);
     }
+    while (!load.isFull && !this.#ready.isEmpty()) load.take(this.#ready.shift() as Committer);
+    return load;
+  }
+
+  #sendBatch(): void {
+    const { committers, operations } = this.#fillBatch();
     if (operations.length === 0) return;
     const generation = this.#generation;
     const batch = { writer: this.#source.writer, sequence: ++this.#sequence, operations };
@@ -188,12 +176,4 @@ export class GroupCommit {
       this.#schedule();
     });
   }
-}
-
-function sizeOf(operation: Operation): number {
-  if (operation.kind !== 'commit') return 0;
-  let sizeBytes = operation.body?.length ?? 0;
-  if (operation.putRows) for (const row of operation.putRows) sizeBytes += row[1].length;
-  if (operation.newRows) for (const row of operation.newRows) sizeBytes += row[1].length;
-  return sizeBytes;
 }

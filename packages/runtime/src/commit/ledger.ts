@@ -5,7 +5,10 @@
 import { type CommitOperation, type Operation, partitionOf, type RecordAddress } from '#core';
 import type { Lease } from '../membership/lease.js';
 import { Changes, type Waiter } from './changes.js';
-import type { Committer, FinalOutcome, GroupCommit } from './group-commit.js';
+import type { GroupCommit } from './group-commit.js';
+import type { Committer, FinalOutcome } from './load.js';
+
+const RIDERS_MAX = 32;
 
 export interface LedgerHost {
   readonly commits: GroupCommit;
@@ -27,6 +30,9 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
   protected isLost = false;
   #pending: Changes | undefined = undefined;
   #flight: Changes | undefined = undefined;
+  /** The new records that go out behind the next commit. A rider shares its leader's list. */
+  #riders: Committer[] | undefined = undefined;
+  #isRider = false;
 
   constructor(host: Host, id: string) {
     this.host = host;
@@ -43,13 +49,32 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
     return this.#pending !== undefined || this.#flight !== undefined;
   }
 
+  /** Whether it has changes that are yet to leave, and room behind them. */
+  get takesRider(): boolean {
+    return this.#pending !== undefined && (this.#riders?.length ?? 0) < RIDERS_MAX;
+  }
+
+  /** Its first commit goes out with the leader's next, and lands only if that one does. */
+  rideWith(leader: Ledger<Host>): void {
+    leader.#riders ??= [];
+    leader.#riders.push(this);
+    this.#riders = leader.#riders;
+    this.#isRider = true;
+  }
+
+  takeRiders(): Committer[] | undefined {
+    const riders = this.#riders;
+    this.#riders = undefined;
+    return riders;
+  }
+
   /** The next commit, which is asked for if need be. */
   protected changes(): Changes {
     if (this.#pending !== undefined) return this.#pending;
     const changes = new Changes();
     if (!this.canCommit) return changes;
     this.#pending = changes;
-    if (this.#flight === undefined) this.host.commits.enqueue(this);
+    if (this.#flight === undefined && !this.#isRider) this.host.commits.enqueue(this);
     return changes;
   }
 
@@ -82,16 +107,18 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
       token: this.token,
       number: this.number + 1,
       create: this.needsCreate,
+      isConditional: this.#isRider,
       body,
       wakeAt: isSameWake ? undefined : wakeAt,
       index: changes.index,
-      clearRows: false,
       deleteRows: changes.deletedRows(),
       putRows: changes.putRows(),
       newRows: changes.newRows,
       resetDeaths: changes.resetDeaths,
       release: changes.release,
     };
+    if (this.#isRider) this.#riders = undefined;
+    this.#isRider = false;
     return operation;
   }
 
@@ -132,6 +159,7 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
     this.#flight = this.#pending = undefined;
     this.canCommit = false;
     this.isLost = true;
+    if (!this.#isRider) for (const rider of this.takeRiders() ?? []) rider.onOutcome('refused');
     return waiters;
   }
 

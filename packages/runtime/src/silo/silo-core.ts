@@ -124,6 +124,15 @@ export class SiloCore implements CellHost {
     this.counters.onCall(latencyMs, incoming.verdict === Answer.error);
   }
 
+  openRider(leader: Cell, key: string): Cell | undefined {
+    const isActive = this.opensFor === 'all' && this.view.member(this.siloId)?.isDraining === false;
+    if (!isActive || this.environment.store.isSharded || leader.type.cells.has(key))
+      return undefined;
+    const cell = this.#add(leader.type, key);
+    cell.rideWith(leader);
+    return cell;
+  }
+
   onCellClosed(cell: Cell, successorId: string | undefined): void {
     cell.type.cells.delete(cell.key);
     this.cellCount -= 1;
@@ -190,10 +199,15 @@ export class SiloCore implements CellHost {
   }
 
   #open(type: CellType, incoming: Incoming): void {
-    const cell = new Cell(this, type, incoming.key);
-    type.cells.set(incoming.key, cell);
+    const isFresh = incoming.extras?.fresh === true && type.releasesWithLastCommit;
+    this.#add(type, incoming.key).open(incoming, isFresh);
+  }
+
+  #add(type: CellType, key: string): Cell {
+    const cell = new Cell(this, type, key);
+    type.cells.set(key, cell);
     if (++this.cellCount % OPENINGS_PER_HEAP_CHECK === 0) this.#hooks.checkHeap();
-    cell.open(incoming, incoming.extras?.fresh === true && type.releasesWithLastCommit);
+    return cell;
   }
 }
 

@@ -7,7 +7,6 @@ local CLAIM, COMMIT, CREATE, DEFER, PURGE = 1, 2, 3, 4, 5 -- and 6 sweeps
 local REFUSED, UNKNOWN, FULL, EPOCH_OVER, GRANTED, TAKEN = 1, 2, 3, 4, 5, 6
 local CLAIMED, WRITTEN, RELEASED = 1, 2, 3
 local SAME_BODY, LARGE_BODY = 0, 2 -- and 1 is a small body
-local SAME_ROWS, CLEAR_ROWS = 0, 2 -- and 1 changes some
 local SAME_ENTRY = '='
 local UNPACK_MAX = 4000 -- Lua's unpack fails at 8,000 values
 local packStruct, blob = struct.pack, ARGV[1]
@@ -95,12 +94,13 @@ local function readRows()
   return deleted, added
 end
 
+local wasPreviousDone = false
 for place = 1, count do
-  local kind, release, resetDeaths, bodyChange, rowChange, newToken, newNumber, newDue, newIndex,
-    newBody, following = unpackStruct('<BBBBBddBc0Hc0Hc0', blob, at)
+  local kind, isConditional, release, resetDeaths, bodyChange, changesRows, newToken, newNumber,
+    newDue, newIndex, newBody, following = unpackStruct('<BBBBBBddBc0Hc0Hc0', blob, at)
   at = following
   local deletedRows, addedRows
-  if rowChange ~= SAME_ROWS then deletedRows, addedRows = readRows() end
+  if changesRows == 1 then deletedRows, addedRows = readRows() end
   if bodyChange == LARGE_BODY then
     newBody, nextLargeBody = ARGV[nextLargeBody], nextLargeBody + 1
   end
@@ -125,6 +125,8 @@ for place = 1, count do
     elseif newNumber == number and state ~= CLAIMED then
       outcome = nil -- a repeat
     elseif newNumber ~= number + 1 or state == RELEASED or (record and kind == CREATE) then
+      outcome = REFUSED
+    elseif isConditional == 1 and not wasPreviousDone then
       outcome = REFUSED
     elseif isFull and (kind == CREATE or not (
       release == 1
@@ -152,10 +154,8 @@ for place = 1, count do
           moveEntries(key, due, newDue, index, newIndex)
         end
         if addedRows then
-          local clear = rowChange == CLEAR_ROWS and hasRows == 1
-          if clear then hasRows = 0 end
           rowChanges[#rowChanges + 1] =
-            { keyBeside(key, 'w'), clear, hasRows == 1 and deletedRows or {}, addedRows }
+            { keyBeside(key, 'w'), false, hasRows == 1 and deletedRows or {}, addedRows }
           if addedRows[1] then hasRows = 1 end
         end
         if resetDeaths == 1 then deaths = 0 end
@@ -197,6 +197,7 @@ for place = 1, count do
       #owner, owner, #due, due, #index, index) .. body
     strings[key] = record
   end
+  wasPreviousDone = not outcome
   if outcome then
     local exception = { place, outcome }
     if outcome >= GRANTED then exception[3] = record end

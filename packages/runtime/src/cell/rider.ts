@@ -1,0 +1,48 @@
+// The first call to a new record, made before its caller's changes are durable. The new record's
+// first commit depends on them, so nothing of it can be seen unless they land. It is never retried.
+
+import { Answer } from '../transport/protocol.js';
+import type { Cell } from './cell.js';
+import { Incoming, type Origin } from './incoming.js';
+
+interface Promised {
+  readonly leader: Cell;
+  resolve(value: unknown): void;
+  reject(error: unknown): void;
+}
+
+const origin: Origin = {
+  isLocal: true,
+  isFarBehind: false,
+  closeListeners: new Set(),
+  answer({ ticket, verdict, payload }: Incoming): void {
+    const { leader, resolve, reject } = ticket as Promised;
+    const { caller } = leader.host;
+    try {
+      (verdict === Answer.error ? reject : resolve)(caller.roomyCodec.restore(payload, caller));
+    } catch (error) {
+      reject(error);
+    }
+  },
+  refuse({ ticket, label }: Incoming): void {
+    (ticket as Promised).reject(new Error(`${label} lost its ride, and must be called again.`));
+  },
+};
+
+export function callRider(
+  leader: Cell,
+  key: string,
+  method: string,
+  args: unknown[],
+): Promise<unknown> | undefined {
+  const { type, host } = leader;
+  const rider = leader.takesRider ? host.openRider(leader, key) : undefined;
+  if (rider === undefined) return undefined;
+  return new Promise((resolve, reject) => {
+    const ticket: Promised = { leader, resolve, reject };
+    rider.open(
+      new Incoming(origin, ticket, type.name, key, method, args, undefined, 0, 0, 0),
+      true,
+    );
+  });
+}
