@@ -10,5 +10,5 @@ export type { AuditServices, Payment } from './services.js';
 export const grains = [Register, OpenRegister, Account, Ticker];
 export const jobs = [
   ...[all.once, all.square, all.double, all.alone, all.fanOut],
-  ...[all.pay, all.escrow, all.countdown, all.stumble, all.recite, all.family],
+  ...[all.pay, all.escrow, all.countdown, all.stumble, all.recite, all.family, all.delegate],
 ];

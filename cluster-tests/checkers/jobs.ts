@@ -25,6 +25,14 @@ export const once = job(
   { retention },
 );
 
+/** Its child's effect must not happen twice, whatever becomes of the parent's commits. */
+export const delegate = durable(
+  'Delegate',
+  async (ctx, errand: Errand) =>
+    ctx.run(once, errand).catch((error) => Promise.reject(error.cause)),
+  { retention },
+);
+
 export const square = job(
   'Square',
   async (ctx, n: number) => {

@@ -132,6 +132,7 @@ export class Operations {
       const [name, input, result] = this.#pick<[string, unknown, unknown]>([
         [app.once.name, errand, -id],
         [app.once.name, errand, -id],
+        [app.delegate.name, errand, -id],
         [app.square.name, id, id * id],
         [app.double.name, id, 2 * id],
         [app.pay.name, payment, app.receiptOf(payment)],
@@ -141,7 +142,7 @@ export class Operations {
         [app.stumble.name, payment, 2 * id],
         id % 4 === 0 ? [app.fanOut.name, 18, 18] : [app.fanOut.name, 3, 3],
       ]);
-      const mayBeInterrupted = name === app.once.name;
+      const mayBeInterrupted = name === app.once.name || name === app.delegate.name;
       const expected: Expectation = { status: 'succeeded', result, mayBeInterrupted };
       const tag = `${this.#prefix}-${id}`;
       const options = this.#pick([{}, {}, { id: tag }, { dedupe: tag }, { delay: 300 }]);
