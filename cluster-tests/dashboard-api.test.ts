@@ -2,7 +2,7 @@
 
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { ConfigurationError, startSilo } from 'windrow';
+import { ConfigurationError, durable, startSilo } from 'windrow';
 import { type Dashboard, startDashboard } from 'windrow/dashboard';
 import { TestCluster } from 'windrow/testing';
 import { echo, fanOut, jobs, Note } from './support/dashboard-app.js';
@@ -165,6 +165,28 @@ describe('the API', () => {
     const indexes = (await readAll('run/history?id=fan')).map(({ index }) => index);
     expect(indexes).toEqual([...history.keys()]);
   });
+});
+
+test('pages of reminders are full, although sleeping runs and other wake-ups come first', async () => {
+  const nap = durable('Nap', (ctx) => ctx.sleep('1h'));
+  const crowded = await TestCluster.start({ grains: [Note], jobs: [nap], logger });
+  const server = await startDashboard(crowded.client);
+  onTestFinished(() => server.close().then(() => crowded.stop()));
+  const note = (key: string, options = {}) => crowded.client.grain(Note, key, options);
+  const keys = Array.from({ length: 100 }, (_, day) => `day ${day}`);
+  await crowded.client.jobs.triggerBatch(nap, Array(600).fill(undefined));
+  await Promise.all([
+    ...keys.map((key) => note(`keyed ${key}`, { idempotencyKey: 'k' }).write(1)),
+    ...keys.map((key, day) => note(key).remind('r', `${day + 0.5}d`)),
+  ]);
+  await crowded.settle();
+
+  const { body: first } = await ask('reminders', undefined, server);
+  const { body: last } = await ask(`reminders?cursor=${first.cursor}`, undefined, server);
+  expect([first, last]).toMatchObject([
+    { items: keys.slice(0, 50).map((key) => ({ key })) },
+    { items: keys.slice(50).map((key) => ({ key })), cursor: null },
+  ]);
 });
 
 test('what a page reads from Redis does not grow with the number of runs', async () => {

@@ -39,7 +39,11 @@ export function addReminders(program: Command): void {
     pageFlags(),
     ({ limit, cursor, json }) =>
       async ({ admin }) => {
-        printPage(await admin.reminders({ limit, cursor }), 'reminders', REMINDER_COLUMNS, json);
+        let page = await admin.reminders({ limit, cursor });
+        while (page.items.length === 0 && page.cursor !== undefined) {
+          page = await admin.reminders({ limit, cursor: page.cursor });
+        }
+        printPage(page, 'reminders', REMINDER_COLUMNS, json);
       },
   );
 }

@@ -7,6 +7,9 @@ import { scheduleText } from '../format.js';
 import { Card, type Column, Header, Loaded, Pager, Table, usePaging } from '../parts/layout.js';
 import { GrainLink, InlineValue, Time } from '../parts/values.js';
 
+const STILL_TO_SEARCH =
+  'Thousands of runs and grains wake before any reminder. Next looks further.';
+
 export const REMINDER_COLUMNS: Column<Grain['reminders'][number]>[] = [
   ['Reminder', (reminder) => <span class="id">{reminder.name}</span>],
   ['Schedule', (reminder) => scheduleText(reminder.schedule)],
@@ -33,7 +36,7 @@ export function RemindersPage(): VNode {
                 columns={[['Grain', (row) => <GrainLink of={row} />], ...REMINDER_COLUMNS]}
                 keyOf={({ grain, key, name }) => [grain, key, name]}
                 empty={
-                  cursor || paging.cursor ? 'None is due on this page.' : 'No reminders are set.'
+                  cursor ? STILL_TO_SEARCH : `No ${paging.cursor ? 'more ' : ''}reminders are set.`
                 }
               />
               <Pager paging={paging} next={cursor} />

@@ -1,10 +1,10 @@
 // Reads what grains have stored, a page at a time, without activating them.
 
 import {
+  ALL_PARTITIONS,
   checkOptionNames,
   type DueEntry,
   messageOf,
-  PARTITION_COUNT,
   type ReminderSchedule,
   splitGrainId,
   toWholeNumber,
@@ -28,8 +28,8 @@ import type {
 import type { ClientServices } from './extension-client.js';
 
 const PAGE_ITEMS_MAX = 1_000;
-/** The due index also has runs. So many of its pages are searched for one page of reminders. */
-const DUE_PAGES_MAX = 5;
+/** The due index also has runs, and grains with no reminder. A page passes over about so many. */
+const DUE_ENTRIES_MAX = 10_000;
 
 export class Inspector {
   protected readonly client: ClientServices;
@@ -40,18 +40,28 @@ export class Inspector {
 
   async reminders(options: PageOptions = {}): Promise<Page<ReminderInfo>> {
     const { limit, after: start } = checkPage(options);
-    const partitions = Array.from({ length: PARTITION_COUNT }, (_, partition) => partition);
-    const items: ReminderInfo[] = [];
+    const grains: ReminderInfo[][] = [];
+    const pageUpTo = (last?: Pick<DueEntry, 'at' | 'id'>): Page<ReminderInfo> => ({
+      items: grains.flat().sort((a, b) => a.nextAt.getTime() - b.nextAt.getTime()),
+      cursor: last && cursorOf(last.at, last.id),
+    });
     let after = start && { at: start.score, id: start.id };
-    for (let pages = 0; pages < DUE_PAGES_MAX && items.length === 0; pages++) {
-      const query = { partitions, until: Number.MAX_SAFE_INTEGER, after, limit };
+    for (let readCount = 0; readCount < DUE_ENTRIES_MAX; ) {
+      const size = Math.min(PAGE_ITEMS_MAX, limit + 1 + readCount);
+      const until = Number.MAX_SAFE_INTEGER;
+      const query = { partitions: ALL_PARTITIONS, until, after, limit: size };
       const entries = await this.client.read((store) => store.readDue(query));
-      items.push(...(await this.#remindersOf(entries.filter(({ id }) => !id.startsWith('$')))));
-      after = entries.length === limit ? entries.at(-1) : undefined;
-      if (after === undefined) break;
+      const found = await this.#remindersOf(entries.filter(({ id }) => !id.startsWith('$')));
+      for (const entry of entries) {
+        const reminders = found.get(entry.id) ?? [];
+        if (reminders.length > 0 && grains.length === limit) return pageUpTo(after);
+        if (reminders.length > 0) grains.push(reminders);
+        after = entry;
+      }
+      if (entries.length < size) return pageUpTo();
+      readCount += size;
     }
-    items.sort((a, b) => a.nextAt.getTime() - b.nextAt.getTime());
-    return { items, cursor: after && cursorOf(after.at, after.id) };
+    return pageUpTo(after);
   }
 
   async deadLetters(): Promise<DeadLetter[]> {
@@ -113,12 +123,15 @@ export class Inspector {
     };
   }
 
-  async #remindersOf(entries: DueEntry[]): Promise<ReminderInfo[]> {
+  /** By the grain's id. */
+  async #remindersOf(entries: DueEntry[]): Promise<Map<string, ReminderInfo[]>> {
     const records = await this.client.read((store) => store.readRecords(entries));
-    return entries.flatMap(({ id }, at) => {
-      const { reminders } = this.describeRecord(unpackEnvelope(records[at]?.body).content);
-      return reminders.map((reminder) => ({ ...nameOf(id), ...reminder }));
-    });
+    return new Map(
+      entries.map(({ id }, at) => {
+        const { reminders } = this.describeRecord(unpackEnvelope(records[at]?.body).content);
+        return [id, reminders.map((reminder) => ({ ...nameOf(id), ...reminder }))];
+      }),
+    );
   }
 
   #show(value: unknown): unknown {
