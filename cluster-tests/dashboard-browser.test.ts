@@ -192,6 +192,19 @@ test('a dead letter is redriven', async () => {
   expect((await client.admin.inspect(Note, 'inbox')).state?.text).toBe(MARKUP);
 });
 
+test('a dead letter is discarded, and never delivered', async () => {
+  await client.grain(Note, 'bin').lock(true);
+  await client.grain(Note, 'outbox').mail('bin', 'junk');
+  await cluster.advance('1h');
+  await client.grain(Note, 'bin').lock(false);
+  const page = await open('dead-letters');
+  await submit(page, 'Discard');
+  await sees(page, 'No dead letters.');
+  await cluster.advance('1h');
+  expect(await client.admin.deadLetters()).toEqual([]);
+  expect((await client.admin.inspect(Note, 'bin')).state?.text).toBe('');
+});
+
 test('a browser with no token is asked for it, and the token leaves the address', async () => {
   const { origin, searchParams } = new URL(dashboard.url);
   const page = await open('queues', `${origin}/`);

@@ -7,4 +7,8 @@ export class Crasher extends Grain {
   crash(): void {
     process.kill(process.pid, 'SIGKILL');
   }
+
+  greet(): string {
+    return 'hello';
+  }
 }
