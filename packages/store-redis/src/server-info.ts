@@ -50,7 +50,8 @@ export function checkDurability(info: ServerInfo, label: string, allowVolatile: 
   if (info.get('aof_enabled') !== '1' && !allowVolatile) {
     throw new ConfigurationError(
       `${label} has no append-only file, so a restart would lose acknowledged writes. ` +
-        'Set "appendonly yes", or accept that loss with allowVolatileStore: true.',
+        'Set "appendonly yes", or accept that loss with allowVolatileStore: true ' +
+        '(--allow-volatile-store).',
     );
   }
 }
