@@ -19,6 +19,7 @@ const { outputFiles } = await build({
   entryPoints: { app: 'main.tsx', index: 'index.html', icon: 'icon.svg' },
   loader: { '.html': 'copy', '.svg': 'copy' },
   banner: { js: `/*! This file includes:\n\n${licences.join('\n')}*/` },
+  conditions: ['windrow-source'],
   bundle: true,
   minify: true,
   format: 'esm',

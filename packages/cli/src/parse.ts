@@ -2,18 +2,10 @@
 
 import { readFileSync, statSync } from 'node:fs';
 import { ConfigurationError, invalidOption, toMilliseconds } from '#core';
+import { STATUSES } from '#jobs/names';
 import type { RedisTarget, RunStatus } from '#windrow';
 
 export type Parser<Value> = (text: string, name: string) => Value;
-
-export const STATUSES: readonly RunStatus[] = [
-  'pending',
-  'running',
-  'suspended',
-  'succeeded',
-  'failed',
-  'canceled',
-];
 
 /** An empty value is most often a shell variable that was not set. */
 export const someText: Parser<string> = (text, name) => {

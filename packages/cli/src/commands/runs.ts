@@ -2,6 +2,7 @@
 
 import type { Command } from 'commander';
 import { ConfigurationError } from '#core';
+import { STATUSES } from '#jobs/names';
 import type { Client, RunFilter, RunHandle, RunInfo, RunStatus } from '#windrow';
 import { actOnEach, type Outcome } from '../bulk.js';
 import {
@@ -166,7 +167,7 @@ async function choose(
 }
 
 function filterFlags(statuses: string): ReturnType<typeof flag>[] {
-  const choices = parse.STATUSES.join(', ');
+  const choices = STATUSES.join(', ');
   return [
     flag('--job <name>', 'runs of this job', parse.someText),
     flag('--status <list>', `of ${choices}, with commas (default: ${statuses})`, parse.statuses),

@@ -1,12 +1,13 @@
 // The cluster at a glance: runs by status, charts, and the silos.
 
 import type { VNode } from 'preact';
+import { STATUSES } from '#jobs/names';
 import type { RunCounts } from '#windrow';
 import type { Overview, Sample, Silo, SiloEvent } from '../../src/wire.js';
 import { useLive } from '../api.js';
 import { count, duration, rate } from '../format.js';
 import { Chart } from '../parts/chart.js';
-import { countRuns, STATUSES } from '../parts/counts.js';
+import { countRuns } from '../parts/counts.js';
 import { Card, type Column, Empty, Header, Loaded, Problem, Table } from '../parts/layout.js';
 import { Meter, Status, Time } from '../parts/values.js';
 import { linkTo } from '../route.js';

@@ -2,12 +2,13 @@
 
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
+import { STATUSES } from '#jobs/names';
 import type { RunCounts } from '#windrow';
 import type { Page, RunSummary } from '../../src/wire.js';
 import { act, type Live, request, useLive, usePolled, withQuery } from '../api.js';
 import { count, duration, elapsedMs } from '../format.js';
 import { Action, Choice, JsonField, onSubmitted, parseJson } from '../parts/actions.js';
-import { countRuns, STATUSES } from '../parts/counts.js';
+import { countRuns } from '../parts/counts.js';
 import { Card, type Column, Header, Loaded, Pager, Table, usePaging } from '../parts/layout.js';
 import { Progress, RunLink, Status, Time } from '../parts/values.js';
 import { waitingText } from '../parts/waiting.js';

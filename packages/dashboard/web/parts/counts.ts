@@ -2,15 +2,6 @@
 
 import type { RunCounts, RunStatus } from '#windrow';
 
-export const STATUSES: RunStatus[] = [
-  'pending',
-  'running',
-  'suspended',
-  'succeeded',
-  'failed',
-  'canceled',
-];
-
 /** Of one job or status, or of all if it is left out. */
 export function countRuns(counts: RunCounts, job?: string, status?: RunStatus): number {
   return Object.entries(counts)
