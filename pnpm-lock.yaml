@@ -12,7 +12,7 @@ importers:
         specifier: ~2.1.13
         version: 2.1.13(hono@4.13.28)
       '@opentelemetry/api':
-        specifier: ^1.9.1
+        specifier: ~1.9.0
         version: 1.9.1
       '@standard-schema/spec':
         specifier: ^1.1.0

@@ -2,6 +2,7 @@
 
 import { execFile } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -90,6 +91,23 @@ test.each(entryPoints)('require and import give the same %s', async (name) => {
       console.log(names.length > 0 && names.every((name) => required[name] === imported[name]));
     });`;
   expect(await run(process.execPath, ['--input-type=commonjs', '-e', script, name])).toBe('true\n');
+});
+
+test('traces reach an SDK that brings its own copy of the OpenTelemetry API', async () => {
+  const sdk = createRequire(import.meta.url).resolve('@opentelemetry/sdk-trace-node');
+  const script = `
+    const { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } = require(process.argv[1]);
+    const { job } = require('windrow');
+    const exporter = new InMemorySpanExporter();
+    new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+    require('windrow/testing').TestCluster.start({ jobs: [job('Traced', () => {})] }).then(async (cluster) => {
+      await cluster.client.jobs.run('Traced');
+      await cluster.stop();
+      console.log(exporter.getFinishedSpans().map(({ name }) => name).join());
+    });`;
+  expect(await run(process.execPath, ['--input-type=commonjs', '-e', script, sdk])).toBe(
+    'Traced\n',
+  );
 });
 
 test('the windrow command is installed', async () => {
