@@ -41,8 +41,10 @@ export const transfer = durable(
       await target.deposit(cents);
     } catch (error) {
       // Only the wallet's own refusal shows that the money did not arrive.
-      if (error instanceof RangeError) await source.deposit(cents);
-      throw error;
+      if (!(error instanceof RangeError)) throw error;
+      await source.deposit(cents);
+      // Not the step's own error, or `resume()` would try the deposit again after the refund.
+      throw new NonRetryableError(error.message);
     }
   },
 );

@@ -1,7 +1,16 @@
 // An order as a saga: reserve stock, get approval, charge, ship. Whatever stops it, be it a
 // refusal, a timeout, a failure or a cancel, what was done is undone in reverse.
 
-import { durable, Grain, grain, job, NonRetryableError, persistent, readOnly } from 'windrow';
+import {
+  durable,
+  Grain,
+  grain,
+  JobRunError,
+  job,
+  NonRetryableError,
+  persistent,
+  readOnly,
+} from 'windrow';
 
 export interface Order {
   items: { sku: string; count: number }[];
@@ -72,7 +81,9 @@ export const placeOrder = durable('PlaceOrder', async (ctx, order: Order) => {
     return await ctx.run(ship, order.address);
   } catch (error) {
     for (const step of undo.reverse()) await step();
-    throw error;
+    // Not the step's own error, even as a cause, or `resume()` would ship what has been refunded.
+    const reason = error instanceof JobRunError ? error.cause : error;
+    throw new NonRetryableError(reason instanceof Error ? reason.message : String(reason));
   }
 });
 
