@@ -120,6 +120,31 @@ test('dev rolls to new code, keeps the old while it is broken, and replaces a de
   expect(await activeCount()).toBe(0);
 }, 120_000);
 
+test("dev shows the app's own classes and log fields, and run asks for the app", async () => {
+  const cwd = scratchFolder();
+  const app = `
+    import { job, serializable } from 'windrow';
+    @serializable('Money') class Money { cents = 5; }
+    export const price = job('Price', (ctx) => {
+      ctx.log.info({ name: 'lamp' }, 'pricing');
+      return new Money();
+    });`;
+  writeFileSync(join(cwd, 'app.ts'), app);
+  const dev = spawnWindrow(['dev', 'app.ts', '--watch', '.', '--token', 't'], { cwd });
+  const [, dashboard = ''] = await dev.next(/Dashboard: (\S+)\n/);
+  const store = `file:${join(cwd, '.windrow')}`;
+  expect((await windrow('run', 'Price', '--id', 'p', '--store', store)).err).toMatch(
+    /Money.*--app/,
+  );
+  expect((await dev.next(/.*pricing.*\n/))[0]).toContain('lamp');
+
+  const headers = { Authorization: 'Bearer t' };
+  const run = await (await fetch(new URL('/api/run?id=p', dashboard), { headers })).json();
+  expect(run.result).toEqual({ cents: 5 });
+  dev.kill('SIGINT');
+  await dev.ended;
+});
+
 test('dev says in one line why an app does not load, and where', async () => {
   const cwd = scratchFolder();
   writeFileSync(join(cwd, 'app.ts'), "\nthrow new Error('no\\nkey');");

@@ -36,7 +36,8 @@ const EXIT_BY_CODE: Readonly<Record<string, number>> = {
 export function describeFailure(error: unknown): FailureReport {
   if (error instanceof Failure) return { message: error.message, exitCode: error.exitCode };
   if (error instanceof WindrowError) {
-    return { message: error.message, exitCode: EXIT_BY_CODE[error.code] ?? Exit.failed };
+    const message = error.message.replace(/Import the module that declares it.*/, 'Give --app.');
+    return { message, exitCode: EXIT_BY_CODE[error.code] ?? Exit.failed };
   }
   return { message: errorText(error), exitCode: Exit.failed };
 }

@@ -1,6 +1,7 @@
 // One silo process of `windrow dev`. It stops when told to, or when its parent has gone.
 
 import { once } from 'node:events';
+import { markedNames } from '#core';
 import { clientOptionsOf, loadApp } from '../connection.js';
 import { describeFailure } from '../failure.js';
 import { startApp, stopApp } from '../hosting.js';
@@ -21,7 +22,7 @@ const stopped = Promise.race(
 );
 try {
   const loaded = await loadApp(app);
-  await report({ hasLoaded: true });
+  await report({ classNames: markedNames() });
   // Several silos share this machine, so the app's own address would clash.
   const running = await startApp(loaded, { ...flags, port: 0, advertise: undefined });
   await report({ options: clientOptionsOf(running.options) });

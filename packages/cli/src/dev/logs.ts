@@ -13,7 +13,7 @@ const prettify = prettyFactory({
   colorize: false,
   singleLine: true,
   translateTime: 'SYS:HH:MM:ss.l',
-  ignore: 'pid,hostname,name',
+  ignore: 'pid,hostname',
 });
 
 export function announce(text: string): void {
@@ -24,7 +24,8 @@ export function announce(text: string): void {
 export function printLogLine(source: string, line: string): void {
   const level = Number(/^\{"level":(\d+)/.exec(line)?.[1] ?? 0);
   const style = level >= 50 ? 'red' : level >= 40 ? 'yellow' : undefined;
-  const text = level > 0 ? prettify(line).trimEnd() : line;
+  // Only the default logger's name goes: the app may log a `name` of its own.
+  const text = level > 0 ? prettify(line.replace(',"name":"windrow",', ',')).trimEnd() : line;
   for (const part of text.split('\n')) write(source, part, style);
 }
 

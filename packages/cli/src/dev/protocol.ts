@@ -11,5 +11,6 @@ export interface Launch {
   stopTimeoutMs: number;
 }
 
-/** That the app has loaded; then how to reach its cluster. Or why it did not start. */
-export type Report = { hasLoaded: true } | { options: ClientOptions } | { failure: FailureReport };
+/** The `@serializable` names of the app, once loaded; then how to reach its cluster. Or a failure. */
+export type Report =
+  { classNames: string[] } | { options: ClientOptions } | { failure: FailureReport };

@@ -5,7 +5,7 @@ import { extname } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
-import { ConfigurationError } from '#core';
+import { ConfigurationError, serializable } from '#core';
 import type { ClientOptions } from '#windrow';
 import { Exit, Failure, type FailureReport } from '../failure.js';
 import { printLogLine } from './logs.js';
@@ -50,7 +50,11 @@ export class SiloProcess {
       child.on('error', reject).on('message', (report: Report) => {
         // The app may send messages of its own.
         if (!(report instanceof Object)) return;
-        if ('hasLoaded' in report) this.#hasLoaded = true;
+        if ('classNames' in report) {
+          this.#hasLoaded = true;
+          // The dashboard runs here, without the app. A stand-in lets it show an instance's fields.
+          for (const name of report.classNames) serializable(name)(class {});
+        }
         if ('options' in report) resolve(report.options);
         if ('failure' in report) reject(toError(report.failure));
       });

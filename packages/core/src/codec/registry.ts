@@ -83,6 +83,11 @@ export function markedPrototype(name: string): object | undefined {
   return registry.classes.get(name)?.prototype;
 }
 
+/** Errors are left out, since they can be read without their class. */
+export function markedNames(): string[] {
+  return [...registry.classes].flatMap(([name, { prototype }]) => (isError(prototype) ? [] : name));
+}
+
 const builtInErrors = [
   Error,
   AggregateError,
