@@ -59,3 +59,8 @@ export type OneWayRef<G> = {
 };
 
 export type GrainClass<G = object> = new () => G;
+
+/** What a keyed call's method threw. Any other failure leaves open whether the method has run. */
+export class StoredThrow {
+  constructor(readonly error: unknown) {}
+}

@@ -201,7 +201,7 @@ export interface ExtensionClient extends ReferenceBinder {
     args: unknown[],
     options?: SystemCallOptions,
   ): Promise<unknown>;
-  /** Calls a user's grain. */
+  /** Calls a user's grain. A throw that is stored under the key comes as a `StoredThrow`. */
   callGrain(
     type: string,
     key: string,

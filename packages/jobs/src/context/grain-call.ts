@@ -8,14 +8,15 @@ import {
   type GrainIdentity,
   OutcomeUnknownError,
   OverloadedError,
+  StoredThrow,
   StoreUnavailableError,
   sleep,
 } from '#core';
 import type { ExtensionClient } from '#runtime/extension';
+import { InDoubt } from '../replay/host.js';
 
 /** A run that was cut off in mid-call may be resumed this much later, and still not repeat it. */
 const KEY_RETENTION_MS = 7 * 24 * 3600_000;
-/** A grain can also throw these itself, and its key then gives the same error for ever. */
 const DOUBTS_MAX = 10;
 const DOUBTFUL = [OutcomeUnknownError, OverloadedError, StoreUnavailableError, ClosedError];
 
@@ -34,11 +35,12 @@ export async function callOnce(
         keyRetentionMs: KEY_RETENTION_MS,
       });
     } catch (error) {
+      if (error instanceof StoredThrow) throw error.error;
       const isDoubtful =
         error instanceof CallTimeoutError
           ? options.timeout === undefined
           : DOUBTFUL.some((doubt) => error instanceof doubt);
-      if (!isDoubtful || failures === DOUBTS_MAX || ended.aborted) throw error;
+      if (!isDoubtful || failures === DOUBTS_MAX || ended.aborted) throw new InDoubt(error);
     }
     await sleep(client.systemClock, backoffMs(failures, 50, 10_000));
     ended.throwIfAborted();

@@ -34,3 +34,8 @@ export interface ExecutionHost {
   onIdle(): void;
   onEnd(verdict: Verdict): void;
 }
+
+/** An effect's failure that leaves open whether it happened. Done again, it gets the same token. */
+export class InDoubt {
+  constructor(readonly error: unknown) {}
+}

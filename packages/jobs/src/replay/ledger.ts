@@ -35,6 +35,11 @@ export function dueTimeOf(step: Step): number | undefined {
   return waitMs === undefined ? undefined : step.since + waitMs;
 }
 
+/** Such a step keeps its round when it is done again, and so its token, which stops a repeat. */
+function mayHaveTakenEffect({ entry, result }: Step): boolean {
+  return entry.kind === 'handle' || (entry.kind === 'call' && (!result || result.isInDoubt));
+}
+
 export class Ledger {
   /** In the order that a replay must ask for them. */
   steps: Step[] = [];
@@ -167,9 +172,8 @@ export class Ledger {
     this.open.clear();
     for (const step of steps) {
       const { id, kind, details } = step.entry;
-      // A call that was cut short keeps its round, and so its key: it may have taken effect.
-      const wasCanceled = !step.result && kind !== 'call' && !details?.isUncancelable;
-      if (isBlamed.has(id) || wasCanceled) step.round = this.failures;
+      const isRedone = isBlamed.has(id) || (!step.result && !details?.isUncancelable);
+      if (isRedone && !mayHaveTakenEffect(step)) step.round = this.failures;
       if (isBlamed.has(id)) step.result = undefined;
       step.since = at;
       if (step.cause > kept) {

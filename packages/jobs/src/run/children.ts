@@ -154,7 +154,8 @@ export class Children {
     const isTrigger = entry.kind === 'trigger';
     const isWanted = (): boolean => journal.awaits(step, round);
     const fail = (error: unknown): void => {
-      if (isWanted()) journal.settle(step, true, encodeError(codec, error), startsChild(entry));
+      const kind = startsChild(entry) ? 'refusal' : undefined;
+      if (isWanted()) journal.settle(step, true, encodeError(codec, error), kind);
     };
     const hear = (answer: unknown): void => {
       if (!isWanted()) return;

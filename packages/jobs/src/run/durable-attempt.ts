@@ -10,7 +10,13 @@ import { DurableScope } from '../context/durable-scope.js';
 import type { Definition } from '../definition.js';
 import { childId } from '../names.js';
 import { Execution } from '../replay/execution.js';
-import type { Effect, ExecutionHost, StepRequest, Verdict } from '../replay/host.js';
+import {
+  type Effect,
+  type ExecutionHost,
+  InDoubt,
+  type StepRequest,
+  type Verdict,
+} from '../replay/host.js';
 import type { Ledger, Step } from '../replay/ledger.js';
 import { encodeError, ignore } from '../values.js';
 import { type Attempt, TimeBudget } from './attempt.js';
@@ -243,16 +249,8 @@ export class DurableAttempt implements Attempt, ExecutionHost {
       this.started.delete(step);
       scope.recordsInFlight -= records;
       if (this.scope.isClosed) return;
-      try {
-        if (isError) throw value;
-        run.journal.settle(
-          step,
-          false,
-          run.codec.encode(value, `the result of "${step.entry.name}"`),
-        );
-      } catch (error) {
-        run.journal.settle(step, true, encodeError(run.codec, error), !isError);
-      }
+      if (isError) this.storeFailure(step, value);
+      else this.storeResult(step, value);
       run.advance();
     };
     run.cell.whenDurable(() => {
@@ -262,6 +260,22 @@ export class DurableAttempt implements Attempt, ExecutionHost {
         (error) => settle(true, error),
       );
     });
+  }
+
+  private storeResult(step: Step, value: unknown): void {
+    const { journal, codec } = this.run;
+    try {
+      journal.settle(step, false, codec.encode(value, `the result of "${step.entry.name}"`));
+    } catch (error) {
+      journal.settle(step, true, encodeError(codec, error), 'refusal');
+    }
+  }
+
+  private storeFailure(step: Step, thrown: unknown): void {
+    const { journal, codec } = this.run;
+    if (thrown instanceof InDoubt)
+      journal.settle(step, true, encodeError(codec, thrown.error), 'doubt');
+    else journal.settle(step, true, encodeError(codec, thrown));
   }
 
   private async perform({ entry, round }: Step, effect: Effect): Promise<unknown> {

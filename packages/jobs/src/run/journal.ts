@@ -95,10 +95,16 @@ export class Journal {
     return isOpen && record.isAttemptOpen && !record.ending;
   }
 
-  settle(step: Step, isError: boolean, value: Uint8Array | undefined, isRefusal = false): void {
+  settle(
+    step: Step,
+    isError: boolean,
+    value: Uint8Array | undefined,
+    kind?: 'refusal' | 'doubt',
+  ): void {
     if (!this.awaits(step)) return;
     const at = this.run.clock.now();
-    this.append({ type: 'result', at, step: step.entry.id, isError, value, isRefusal });
+    const [isRefusal, isInDoubt] = [kind === 'refusal', kind === 'doubt'];
+    this.append({ type: 'result', at, step: step.entry.id, isError, value, isRefusal, isInDoubt });
   }
 
   rejectAsCanceled(step: Step, reason: string): void {

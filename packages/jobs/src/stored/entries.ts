@@ -37,6 +37,8 @@ export interface ResultEntry {
   value: Uint8Array | undefined;
   /** The runtime refused the step's child or its value. No user's code threw the error. */
   isRefusal: boolean;
+  /** The step failed, but may have taken effect. */
+  isInDoubt: boolean;
 }
 
 export interface EventEntry {
@@ -89,7 +91,9 @@ export function packEntry(entry: Entry): unknown[] {
       ];
     case 'result': {
       const item = [1, entry.at, entry.step, entry.isError, entry.value];
-      return entry.isRefusal ? [...item, true] : item;
+      return entry.isRefusal || entry.isInDoubt
+        ? [...item, entry.isRefusal, entry.isInDoubt]
+        : item;
     }
     case 'event':
       return [2, entry.at, entry.token, entry.name, entry.payload];
@@ -117,7 +121,15 @@ export function unpackEntry(item: unknown): Entry {
     case 0:
       return { type: 'step', at, id: a, cause: b, kind: c, name: d, input: e, details: f };
     case 1:
-      return { type: 'result', at, step: a, isError: b, value: c, isRefusal: d === true };
+      return {
+        type: 'result',
+        at,
+        step: a,
+        isError: b,
+        value: c,
+        isRefusal: d === true,
+        isInDoubt: e === true,
+      };
     case 2:
       return { type: 'event', at, token: a, name: b, payload: c };
     case 3:

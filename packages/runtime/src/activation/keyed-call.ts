@@ -84,6 +84,12 @@ class KeyedTurn extends CallTurn {
     const reviewAt = Math.ceil(now + Math.min(extras?.keyRetentionMs ?? RETENTION_MS, 4e15));
     markers.write(this.#key, [reviewAt, this.#argsHash, verdict, payload], this.#marker);
     markers.unlock(this.#key);
+    this.incoming.verdict = this.#asStored(verdict);
+  }
+
+  #asStored(verdict: Verdict): Verdict {
+    const isAsked = this.incoming.extras?.tellsStored === true;
+    return isAsked && verdict === Answer.error ? Answer.storedError : verdict;
   }
 
   /** Returns whether the call has had its answer without running. */
@@ -101,7 +107,7 @@ class KeyedTurn extends CallTurn {
             `${JSON.stringify(incoming.extras?.idempotencyKey)}, but with other arguments.`,
         );
       }
-      cell.gate(incoming.prepare(marker[2] as Verdict, marker[3], 0));
+      cell.gate(incoming.prepare(this.#asStored(marker[2] as Verdict), marker[3], 0));
     } catch (error) {
       cell.host.fail(incoming, error);
     }

@@ -9,6 +9,7 @@ import {
   type Headers,
   OverloadedError,
   type ReferenceBinder,
+  StoredThrow,
 } from '#core';
 import type { Waiter } from '../commit/changes.js';
 import { Deadlines } from '../deadlines.js';
@@ -169,9 +170,11 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
     if (!this.#end(call)) return;
     try {
       if (verdict === Answer.error) call.reject(this.roomyCodec.restore(payload, call.binder));
-      else if (verdict === Answer.stream)
+      else if (verdict === Answer.stream) {
         call.resolve(new OpenedStream(call, link, payload as number));
-      else if (call.extras?.kind === 'deliver') call.resolve(payload);
+      } else if (verdict === Answer.storedError) {
+        call.reject(new StoredThrow(this.roomyCodec.restore(payload, call.binder)));
+      } else if (call.extras?.kind === 'deliver') call.resolve(payload);
       else call.resolve(this.roomyCodec.restore(payload, call.binder));
     } catch (error) {
       call.reject(error);

@@ -74,7 +74,9 @@ export class ClientServices implements ExtensionClient {
     args: unknown[],
     options?: GrainCallOptions,
   ): Promise<unknown> {
-    return invoke(makeTarget(this.caller, undefined, type, key, options, undefined), method, args);
+    const target = makeTarget(this.caller, undefined, type, key, options, undefined);
+    if (target.options) target.options.tellsStored = true;
+    return invoke(target, method, args);
   }
 
   grain(type: unknown, key: string, options?: CallOptions): object {

@@ -32,6 +32,8 @@ export interface Target extends GrainIdentity {
 
 interface CheckedOptions extends Omit<GrainCallOptions, 'timeout'> {
   timeoutMs: number | undefined;
+  /** A throw that is the stored outcome of the key comes as a `StoredThrow`. */
+  tellsStored?: true;
 }
 
 const OPTION_NAMES = ['timeout', 'signal', 'headers', 'idempotencyKey', 'keyRetentionMs'];
@@ -165,6 +167,7 @@ function prepare(
   if (options?.idempotencyKey !== undefined) {
     extras.idempotencyKey = options.idempotencyKey;
     if (options.keyRetentionMs !== undefined) extras.keyRetentionMs = options.keyRetentionMs;
+    if (options.tellsStored) extras.tellsStored = true;
     call.isRetryable = true;
   }
   call.extras = extras;

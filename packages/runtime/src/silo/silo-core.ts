@@ -121,7 +121,8 @@ export class SiloCore implements CellHost {
   onAnswered(incoming: Incoming): void {
     if (incoming.type.charCodeAt(0) === DOLLAR || incoming.extras?.kind === 'wake') return;
     const latencyMs = this.systemClock.monotonic() - incoming.arrivedAt;
-    this.counters.onCall(latencyMs, incoming.verdict === Answer.error);
+    const { verdict } = incoming;
+    this.counters.onCall(latencyMs, verdict === Answer.error || verdict === Answer.storedError);
   }
 
   openRider(leader: Cell, key: string): Cell | undefined {

@@ -156,7 +156,12 @@ export class PeerLink implements Link, SocketListener {
   }
 
   #onAnswer(tag: unknown, id: unknown, payload: unknown): void {
-    if (tag === Answer.value || tag === Answer.error || tag === Answer.stream) {
+    if (
+      tag === Answer.value ||
+      tag === Answer.error ||
+      tag === Answer.stream ||
+      tag === Answer.storedError
+    ) {
       const call = this.#take(id);
       if (call !== undefined) this.#events.onAnswer(call, tag, payload);
     } else if (tag === Answer.redirect || tag === Answer.unknown) {

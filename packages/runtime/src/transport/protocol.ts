@@ -34,9 +34,11 @@ export const Answer = {
   pong: 7,
   /** The silo has stopped, and no unanswered call has run. */
   goodbye: 8,
+  /** id, error: it is the stored outcome of the call's key. Only for a call that asks. */
+  storedError: 9,
 } as const;
 
-export type Verdict = (typeof Answer)['value' | 'error' | 'stream'];
+export type Verdict = (typeof Answer)['value' | 'error' | 'stream' | 'storedError'];
 export type Refusal = (typeof Answer)['redirect' | 'unknown'];
 
 /** What few calls have. */
@@ -46,6 +48,7 @@ export interface CallExtras {
   headers?: Headers;
   idempotencyKey?: string;
   keyRetentionMs?: number;
+  tellsStored?: true;
   fresh?: true;
 }
 
