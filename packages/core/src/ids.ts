@@ -24,6 +24,13 @@ export function partitionOf(id: string): number {
   return hashText(id) % PARTITION_COUNT;
 }
 
+const DOLLAR = '$'.charCodeAt(0);
+
+/** Whether a type is the runtime's own, or an extension's. Users' names cannot be. */
+export function isSystemType(type: string): boolean {
+  return type.charCodeAt(0) === DOLLAR;
+}
+
 /** A type has no slash, so the first one ends it. */
 export function grainId(type: string, key: string): string {
   return `${type}/${key}`;

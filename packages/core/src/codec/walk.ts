@@ -122,10 +122,11 @@ export class Walk {
     const tree: Record<string, unknown> = {};
     // Takes over from `tree` at the first name that a MessagePack map would change.
     let fields: unknown[] | undefined;
-    let name = '';
+    let current = '';
     try {
-      for (name in object) {
+      for (const name in object) {
         if (!isOwn.call(object, name)) continue;
+        current = name;
         const value = this.copy((object as Record<string, unknown>)[name], inner);
         if (fields === undefined && name !== '__proto__' && isPlainText(name)) {
           this.sizeBytes += 1 + name.length;
@@ -136,7 +137,7 @@ export class Walk {
         }
       }
     } catch (thrown) {
-      throw Refusal.within(thrown, object, name);
+      throw Refusal.within(thrown, object, current);
     }
     return fields === undefined ? tree : this.tagged(Tag.object, fields);
   }

@@ -7,6 +7,7 @@ import {
   ClosedError,
   Codec,
   type Headers,
+  isSystemType,
   OverloadedError,
   type ReferenceBinder,
   StoredThrow,
@@ -75,7 +76,7 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
 
   /** Unanswered calls to users' grains that are on their way, and will time out. */
   get timedCallCount(): number {
-    const isTimed = (call: Call): boolean => call.timeoutMs > 0 && !call.type.startsWith('$');
+    const isTimed = (call: Call): boolean => call.timeoutMs > 0 && !isSystemType(call.type);
     const calls = this.#deadlines.waiting() as Call[];
     return calls.filter((call) => isTimed(call) && call.link !== undefined).length;
   }

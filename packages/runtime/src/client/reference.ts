@@ -11,6 +11,7 @@ import {
   type GrainIdentity,
   type Headers,
   invalidOption,
+  isSystemType,
   REFERENCE,
   toMilliseconds,
 } from '#core';
@@ -87,7 +88,7 @@ function methodOf(target: Target, name: string): (...args: unknown[]) => unknown
 }
 
 export function typeNameOf(type: unknown): string {
-  if (typeof type === 'string' && type !== '' && !type.startsWith('$')) return type;
+  if (typeof type === 'string' && type !== '' && !isSystemType(type)) return type;
   const name = typeof type === 'function' ? declarations.grains.get(type)?.name : undefined;
   if (name !== undefined) return name;
   throw invalidOption('A grain type', "a class marked @grain('Name'), or that name", type);

@@ -1,6 +1,6 @@
 // A call as its caller holds it, the route that it takes, and the link that carries it.
 
-import type { Captured, ReferenceBinder } from '#core';
+import { type Captured, isSystemType, type ReferenceBinder } from '#core';
 import { Expiring } from '../deadlines.js';
 import type { Placing } from '../extension.js';
 import type { CallExtras, Refusal, Trail, Verdict } from '../transport/protocol.js';
@@ -117,7 +117,7 @@ export class Call extends Expiring {
 }
 
 export function grainLabel(type: string, key: string): string {
-  const name = type.startsWith('$') ? type.slice(1) : type;
+  const name = isSystemType(type) ? type.slice(1) : type;
   return `${name}(${JSON.stringify(key.length > 80 ? `${key.slice(0, 80)}…` : key)})`;
 }
 

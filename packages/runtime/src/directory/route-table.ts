@@ -1,5 +1,6 @@
 // A caller's routes. One that is idle is only a cached address, and may be forgotten.
 
+import { isSystemType } from '#core';
 import { Route } from './call.js';
 
 const IDLE_ROUTES_MAX = 50_000;
@@ -29,7 +30,7 @@ export class RouteTable {
       this.#byType.set(type, routes);
     }
     const route = new Route(type, key);
-    route.isTransient = type.startsWith('$');
+    route.isTransient = isSystemType(type);
     routes.set(key, route);
     this.#count += 1;
     return route;

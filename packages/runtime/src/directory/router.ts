@@ -2,6 +2,7 @@
 // when every call sent on it has been accepted or refused; meanwhile new calls are held.
 
 import {
+  isSystemType,
   NotFoundError,
   OutcomeUnknownError,
   pause,
@@ -208,7 +209,7 @@ export class Router implements LinkEvents {
     }
     // An emptied store has no catalog until its silos have joined again.
     const isKnown = this.#tracker.hasSeen(GRAIN_CAPABILITY + route.type);
-    return isKnown || route.type.startsWith('$') ? undefined : unknownTypeError(view, route.type);
+    return isKnown || isSystemType(route.type) ? undefined : unknownTypeError(view, route.type);
   }
 
   #park(route: Route): void {

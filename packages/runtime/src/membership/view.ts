@@ -3,6 +3,7 @@
 import {
   hashText,
   type Incarnation,
+  isSystemType,
   type MemberRecord,
   type Placement,
   type Roster,
@@ -119,7 +120,7 @@ export class View {
     return [...this.catalog]
       .filter((name) => name.startsWith(GRAIN_CAPABILITY))
       .map((name) => name.slice(GRAIN_CAPABILITY.length))
-      .filter((name) => !name.startsWith('$'));
+      .filter((name) => !isSystemType(name));
   }
 
   /** The newest silo's word stands, but a call is retried only if it is read-only everywhere. */

@@ -1,10 +1,11 @@
 // The two ways into a silo: a peer's connection, and its own client. Once one of a caller's calls
 // to a grain is refused, so are the rest, until the caller says that it has seen the refusal.
 
-import { grainId, type Socket, type SocketListener, unpackFrame } from '#core';
+import { grainId, isSystemType, type Socket, type SocketListener, unpackFrame } from '#core';
 import { Incoming, type Origin } from '../cell/incoming.js';
 import type { Caller } from '../client/caller.js';
 import type { Call, Link, Route } from '../directory/call.js';
+import { CallTable } from '../transport/call-table.js';
 import { FrameWriter } from '../transport/frame-writer.js';
 import { Answer, Ask, type CallExtras, type Refusal, type Trail } from '../transport/protocol.js';
 import type { SiloCore } from './silo-core.js';
@@ -23,7 +24,7 @@ export class RemoteOrigin implements Origin, SocketListener {
   readonly #silo: SiloCore;
   readonly #socket: Socket;
   readonly #writer: FrameWriter;
-  readonly #unanswered = new Map<unknown, Incoming>();
+  readonly #unanswered = new CallTable<Incoming>();
   readonly #refused = new Map<string, string | undefined>();
   #isOpen = true;
 
@@ -60,7 +61,7 @@ export class RemoteOrigin implements Origin, SocketListener {
   onClose(): void {
     this.#isOpen = false;
     this.#silo.origins.delete(this);
-    for (const incoming of this.#unanswered.values()) this.#cancel(incoming);
+    for (const incoming of this.#unanswered.drain()) this.#cancel(incoming);
     for (const listener of this.closeListeners) listener();
   }
 
@@ -88,7 +89,7 @@ export class RemoteOrigin implements Origin, SocketListener {
         this.#onCall(fields, at, bytesEach, now);
         at += CALL_FIELDS;
       } else if (tag === Ask.cancel) {
-        const incoming = this.#unanswered.get(fields[at + 1]);
+        const incoming = this.#unanswered.take(fields[at + 1] as number);
         if (incoming !== undefined) this.#cancel(incoming);
         at += 2;
       } else if (tag === Ask.flush) {
@@ -96,7 +97,8 @@ export class RemoteOrigin implements Origin, SocketListener {
         this.#writer.write(Answer.flushed, fields[at + 1], fields[at + 2]);
         at += 3;
       } else if (tag === Ask.probe) {
-        this.#unanswered.get(fields[at + 1])?.handler?.onProbe?.(fields[at + 2] as Trail);
+        const incoming = this.#unanswered.get(fields[at + 1] as number);
+        incoming?.handler?.onProbe?.(fields[at + 2] as Trail);
         at += 3;
       } else if (tag === Ask.ping) {
         this.#writer.write(Answer.pong, null, null);
@@ -140,16 +142,13 @@ export class RemoteOrigin implements Origin, SocketListener {
   }
 
   #cancel(incoming: Incoming): void {
-    this.#forget(incoming);
+    this.#silo.heldCalls.remove(incoming.sizeBytes);
     incoming.cancel();
   }
 
-  #forget(incoming: Incoming): void {
-    if (this.#unanswered.delete(incoming.ticket)) this.#silo.heldCalls.remove(incoming.sizeBytes);
-  }
-
   #write(incoming: Incoming, tag: number, payload: unknown, sizeBytes: number): void {
-    this.#forget(incoming);
+    const isHeld = this.#unanswered.take(incoming.ticket as number) !== undefined;
+    if (isHeld) this.#silo.heldCalls.remove(incoming.sizeBytes);
     if (!this.#isOpen) return;
     const writer = this.#writer;
     writer.fields.push(tag, incoming.ticket, payload);
@@ -198,7 +197,7 @@ export class LocalOrigin implements Origin, Link {
     );
     call.ticket = incoming;
     // A resident acts on a call as it receives it, which must not be in its caller's stack.
-    if (type.charCodeAt(0) !== DOLLAR) this.#silo.deliver(incoming);
+    if (!isSystemType(type)) this.#silo.deliver(incoming);
     else this.#silo.deliverSoon(incoming);
   }
 
@@ -235,5 +234,3 @@ export class LocalOrigin implements Origin, Link {
     return Array.isArray(args) ? this.#caller.roomyCodec.captureArguments(args) : args;
   }
 }
-
-const DOLLAR = '$'.charCodeAt(0);

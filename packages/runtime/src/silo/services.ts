@@ -1,6 +1,6 @@
 // What a silo answers when it is itself called: by its peers, and by `admin`.
 
-import { addressOf, NotFoundError } from '#core';
+import { addressOf, isSystemType, NotFoundError } from '#core';
 import { bareRelease, claimOnce } from '../cell/claim.js';
 import type { Incoming } from '../cell/incoming.js';
 import type { SiloStats } from '../client/admin-types.js';
@@ -41,7 +41,7 @@ export class SiloServices {
 
   stats(includesBusiest: boolean): SiloStats {
     const { siloId, counters, commits, types, environment } = this.#core;
-    const grains = [...types.values()].filter(({ name }) => !name.startsWith('$'));
+    const grains = [...types.values()].filter(({ name }) => !isSystemType(name));
     const { calls, failedCalls, activations, deadLetters, latency, lateness } = counters;
     const busiest: SiloStats['busiest'] = [];
     for (const type of includesBusiest ? grains : []) {
@@ -97,7 +97,7 @@ export class SiloServices {
     const { wakeAt, isWorking } = unpackEnvelope(claimed.body);
     const changes = {
       resetDeaths: true,
-      index: type.startsWith('$') ? undefined : null,
+      index: isSystemType(type) ? undefined : null,
       wakeAt: isWorking ? Math.ceil(core.clock.now()) : (wakeAt ?? null),
     };
     await core.commits.apply(bareRelease(record, claimed, changes));

@@ -1,7 +1,14 @@
 // The middle of a silo: it finds or opens the cell for each call, and is the host of those cells.
 
 import type { Logger } from 'pino';
-import { type Clock, ClosedError, type Codec, OverloadedError, StreamClosedError } from '#core';
+import {
+  type Clock,
+  ClosedError,
+  type Codec,
+  isSystemType,
+  OverloadedError,
+  StreamClosedError,
+} from '#core';
 import { mailboxFullError } from '../activation/activation.js';
 import { Cell } from '../cell/cell.js';
 import type { CellHost } from '../cell/host.js';
@@ -119,7 +126,7 @@ export class SiloCore implements CellHost {
   }
 
   onAnswered(incoming: Incoming): void {
-    if (incoming.type.charCodeAt(0) === DOLLAR || incoming.extras?.kind === 'wake') return;
+    if (isSystemType(incoming.type) || incoming.extras?.kind === 'wake') return;
     const latencyMs = this.systemClock.monotonic() - incoming.arrivedAt;
     const { verdict } = incoming;
     this.counters.onCall(latencyMs, verdict === Answer.error || verdict === Answer.storedError);
@@ -188,7 +195,7 @@ export class SiloCore implements CellHost {
     if (others.length > 0 || !incoming.origin.isLocal) {
       incoming.refuse(
         Answer.redirect,
-        type.name.startsWith('$') ? undefined : byHash(others, incoming.key)?.id,
+        isSystemType(type.name) ? undefined : byHash(others, incoming.key)?.id,
       );
     } else if (this.opensFor === 'own' && incoming.extras?.kind === undefined)
       this.#open(type, incoming);
@@ -211,5 +218,3 @@ export class SiloCore implements CellHost {
     return cell;
   }
 }
-
-const DOLLAR = '$'.charCodeAt(0);

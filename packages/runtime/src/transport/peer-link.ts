@@ -5,6 +5,7 @@ import { messageOf, type Socket, type SocketListener, unpackFrame } from '#core'
 import type { Call, Link, LinkEvents, Route } from '../directory/call.js';
 import type { Environment } from '../environment.js';
 import type { Member } from '../membership/view.js';
+import { CallTable } from './call-table.js';
 import { FrameWriter } from './frame-writer.js';
 import { greet } from './handshake.js';
 import { Answer, Ask, type Trail } from './protocol.js';
@@ -24,7 +25,7 @@ export class PeerLink implements Link, SocketListener {
   readonly #environment: Environment;
   readonly #events: LinkEvents;
   readonly #unwritten = new Denque<Call>();
-  readonly #written = new Map<number, Call>();
+  readonly #written = new CallTable<Call>();
   readonly #flushing = new Map<string, Route>();
   #socket: Socket | undefined;
   #writer: FrameWriter | undefined;
@@ -60,7 +61,7 @@ export class PeerLink implements Link, SocketListener {
   }
 
   cancel(call: Call): void {
-    if (this.#written.delete(call.id)) this.#writer?.write(Ask.cancel, call.id);
+    if (this.#written.take(call.id)) this.#writer?.write(Ask.cancel, call.id);
     while (this.#unwritten.peekFront()?.isDone) this.#unwritten.shift();
   }
 
@@ -76,7 +77,7 @@ export class PeerLink implements Link, SocketListener {
   }
 
   probe(call: Call, trail: Trail): void {
-    if (this.#written.has(call.id)) this.#writer?.write(Ask.probe, call.id, trail);
+    if (this.#written.get(call.id)) this.#writer?.write(Ask.probe, call.id, trail);
   }
 
   /** Its silo is gone. Answers may still arrive, but a call written now could only be lost. */
@@ -115,12 +116,11 @@ export class PeerLink implements Link, SocketListener {
     this.#writer?.flush();
     this.#writer = undefined;
     this.#socket?.destroy();
-    for (const call of this.#written.values()) this.#events.onLost(call, mayHaveRun);
+    for (const call of this.#written.drain()) this.#events.onLost(call, mayHaveRun);
     for (const call of this.#unwritten.toArray()) {
       if (!call.isDone) this.#events.onLost(call, false);
     }
     for (const route of this.#flushing.values()) this.#events.onFlushed(route);
-    this.#written.clear();
     this.#unwritten.clear();
     this.#flushing.clear();
   }
@@ -162,10 +162,10 @@ export class PeerLink implements Link, SocketListener {
       tag === Answer.stream ||
       tag === Answer.storedError
     ) {
-      const call = this.#take(id);
+      const call = this.#written.take(id as number);
       if (call !== undefined) this.#events.onAnswer(call, tag, payload);
     } else if (tag === Answer.redirect || tag === Answer.unknown) {
-      const call = this.#take(id);
+      const call = this.#written.take(id as number);
       const hint = typeof payload === 'string' ? payload : undefined;
       if (call !== undefined) this.#events.onRefusal(call, tag, hint);
     } else if (tag === Answer.flushed) {
@@ -174,11 +174,5 @@ export class PeerLink implements Link, SocketListener {
       if (route !== undefined) this.#events.onFlushed(route);
     } else if (tag === Answer.goodbye) this.close(false);
     else if (tag !== Answer.pong) this.close();
-  }
-
-  #take(id: unknown): Call | undefined {
-    const call = this.#written.get(id as number);
-    this.#written.delete(id as number);
-    return call;
   }
 }
