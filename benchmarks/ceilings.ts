@@ -1,5 +1,5 @@
-// What this stack can do with no runtime in the way: batched calls over a bare WebSocket, and
-// owner-checked writes grouped into one Redis script.
+// What this stack can do with no runtime in the way: batched calls over a bare WebSocket,
+// owner-checked writes grouped into one Redis script, and the two writes that a lone job needs.
 
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
@@ -27,9 +27,23 @@ function batcher(lengthMax: number, send: (batch: unknown[]) => void): (...f: un
   };
 }
 
-async function serveEcho(): Promise<number> {
+async function listen(onSocket: (socket: WebSocket) => void): Promise<number> {
+  const server = new WebSocketServer({ host: LOOPBACK, port: 0 }).on('connection', onSocket);
+  await once(server, 'listening');
+  return (server.address() as AddressInfo).port;
+}
+
+async function dial(port: number): Promise<WebSocket> {
+  const socket = new WebSocket(`ws://${LOOPBACK}:${port}`, {
+    generateMask: (mask) => mask.fill(0),
+  });
+  await once(socket, 'open');
+  return socket;
+}
+
+function serveEcho(): Promise<number> {
   const echo = async (value: unknown): Promise<unknown> => value;
-  const server = new WebSocketServer({ host: LOOPBACK, port: 0 }).on('connection', (socket) => {
+  return listen((socket) => {
     const send = batcher(256, (batch) => socket.send(packr.pack(batch)));
     socket.on('message', (frame: Buffer) => {
       const calls: unknown[] = packr.unpack(frame);
@@ -38,16 +52,11 @@ async function serveEcho(): Promise<number> {
       }
     });
   });
-  await once(server, 'listening');
-  return (server.address() as AddressInfo).port;
 }
 
 async function remoteCall(parameters: Parameters): Promise<Figures> {
   const port = await startWorker<{ serveEcho: typeof serveEcho }>().ask('serveEcho');
-  const socket = new WebSocket(`ws://${LOOPBACK}:${port}`, {
-    generateMask: (mask) => mask.fill(0),
-  });
-  await once(socket, 'open');
+  const socket = await dial(port);
   const send = batcher(256, (batch) => socket.send(packr.pack(batch)));
   const waiting = new Map<number, (value: unknown) => void>();
   socket.on('message', (frame: Buffer) => {
@@ -98,4 +107,27 @@ async function increment(parameters: Parameters): Promise<Figures> {
   );
 }
 
-serve({ serveEcho, remoteCall, increment });
+/** A job that runs at most once is marked before its handler starts, and again before its answer. */
+function serveJobs(address: { host: string; port: number }): Promise<number> {
+  const redis = new Redis(address);
+  return listen((socket) =>
+    socket.on('message', async (frame: Buffer) => {
+      const i: number = packr.unpack(frame);
+      await redis.set(`job:${i}`, 'running');
+      await redis.set(`job:${i}`, i + 1);
+      socket.send(packr.pack(i + 1));
+    }),
+  );
+}
+
+async function oneJob(parameters: Parameters): Promise<Figures> {
+  const worker = startWorker<{ serveJobs: typeof serveJobs }>();
+  const socket = await dial(await worker.ask('serveJobs', await startRedis()));
+  return closedLoop(parameters, async (i) => {
+    socket.send(packr.pack(i));
+    const [frame] = await once(socket, 'message');
+    check(packr.unpack(frame) === i + 1, 'the result');
+  });
+}
+
+serve({ serveEcho, serveJobs, remoteCall, increment, oneJob });

@@ -63,6 +63,11 @@ function ceiling(name: string, title: string, workload: string, target: number):
 const ceilings: Row[] = [
   ceiling('wire-ceiling', 'Remote calls, beside a bare batched socket', 'remoteCall', 1 / 4),
   ceiling('commit-ceiling', 'Durable increments, beside bare grouped writes', 'increment', 1 / 5),
+  {
+    ...{ name: 'job-floor', title: 'One job, beside two bare writes in turn', metric: 'medianMs' },
+    windrow: windrow('oneJob', LONE),
+    against: { label: 'Ceiling', script: 'ceilings.ts', workload: 'oneJob', parameters: LONE },
+  },
 ];
 
 /** Cost counts as growing with the work if that of each item rises by no more than half. */
