@@ -7,7 +7,7 @@ import { damaged, packShared, unpack } from './pack.js';
 import { Refusal } from './refusal.js';
 import { revive } from './revive.js';
 import { Salvage, summarize } from './salvage.js';
-import { UNDERCOUNT_MAX, Walk } from './walk.js';
+import { Walk } from './walk.js';
 
 /**
  * A copy that frames and records carry exactly: plain data, or else the value's encoded bytes.
@@ -28,7 +28,7 @@ export class Codec {
   capture(value: unknown, label: string, wrappers = 0): Captured {
     const walk = new Walk(this.limits.messageBytes);
     const tree = this.copy(walk, value, label, wrappers);
-    if (walk.isPlain && walk.sizeBytes * UNDERCOUNT_MAX <= this.limits.messageBytes) {
+    if (walk.isPlain && walk.packedBytesMax <= this.limits.messageBytes) {
       this.lastSizeBytes = walk.sizeBytes;
       return tree;
     }

@@ -1,7 +1,7 @@
 // The only use of msgpackr: plain data to bytes and back. It registers no extension, since those
 // are shared with whoever else uses the library in this process.
 
-import { Packr } from 'msgpackr';
+import { Packr, RESET_BUFFER_MODE } from 'msgpackr';
 import { IncompatibleError } from '../errors.js';
 
 const packr = new Packr({
@@ -15,12 +15,21 @@ const packr = new Packr({
 
 const LARGE_BYTES = 1024 * 1024;
 const FRESH_BUFFER_BYTES = 64 * 1024;
+/** A buffer that large values have grown is kept until this many small ones have come in a row. */
+const SMALL_PACKS_MAX = 1_000;
 
-/** A view of a shared buffer. It is never overwritten, but keeping it keeps that buffer. */
+let smallPacksLeft = 0;
+
+/**
+ * A view that the next pack overwrites. Reusing one buffer matters for large values: msgpackr
+ * allocates several times their size, and each such buffer would cost a full collection.
+ */
 export function packShared(value: unknown): Buffer {
-  const bytes = packr.pack(value);
-  // msgpackr would go on allocating buffers several times the size of its largest value.
-  if (bytes.length > LARGE_BYTES) packr.useBuffer(Buffer.allocUnsafeSlow(FRESH_BUFFER_BYTES));
+  const bytes = packr.pack(value, RESET_BUFFER_MODE);
+  if (bytes.length > LARGE_BYTES) smallPacksLeft = SMALL_PACKS_MAX;
+  else if (smallPacksLeft > 0 && --smallPacksLeft === 0) {
+    packr.useBuffer(Buffer.allocUnsafeSlow(FRESH_BUFFER_BYTES));
+  }
   return bytes;
 }
 
@@ -40,9 +49,9 @@ export function unpack(bytes: Uint8Array, what: string): unknown {
   }
 }
 
-/** Packs primitives, plain data and captured values, unchecked. Send the result; don't keep it. */
+/** Packs primitives, plain data and captured values, unchecked. */
 export function packFrame(items: unknown[]): Uint8Array {
-  return packShared(items);
+  return packRecord(items);
 }
 
 export function unpackFrame(frame: Uint8Array): unknown[] {

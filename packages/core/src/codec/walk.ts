@@ -5,8 +5,8 @@ import { copyBigInt, copyExotic, copyText } from './exotic.js';
 import { isPlainText, MARK, Tag } from './format.js';
 import { Refusal } from './refusal.js';
 
-/** A value packs to at most this many times the size that a walk counts. */
-export const UNDERCOUNT_MAX = 4;
+/** Long strings aside, a value packs to at most this many times the size that a walk counts. */
+const UNDERCOUNT_MAX = 4;
 
 const MEASURED_STRING_LENGTH = 128;
 const REMEMBERED_BYTES = 512;
@@ -24,6 +24,8 @@ interface Remembered {
 export class Walk {
   /** Never more than the packed size. */
   sizeBytes = 0;
+  /** The part of that which is long strings, and so exact. */
+  private measuredBytes = 0;
   /** Whether the tree is itself a faithful copy, which shares nothing. If not, pack it at once. */
   isPlain = true;
   /** Large parts, so that one which is referred to again and again is walked once. */
@@ -31,12 +33,16 @@ export class Walk {
 
   constructor(private readonly sizeBytesMax: number) {}
 
+  /** For a plain tree: never less than the packed size. */
+  get packedBytesMax(): number {
+    return this.measuredBytes + (this.sizeBytes - this.measuredBytes) * UNDERCOUNT_MAX;
+  }
+
   /** `levels` is how many containers may still be entered. */
   copy(value: unknown, levels: number): unknown {
     if (typeof value === 'string') {
       if (!isPlainText(value)) return copyText(this, value);
-      const { length } = value;
-      this.count(1 + (length < MEASURED_STRING_LENGTH ? length : Buffer.byteLength(value)));
+      this.count(1 + (value.length < MEASURED_STRING_LENGTH ? value.length : this.measure(value)));
       return value;
     }
     if (typeof value === 'number') {
@@ -71,6 +77,13 @@ export class Walk {
     if (levels <= 0) throw new Refusal('nesting');
     this.count(1);
     return levels - 1;
+  }
+
+  private measure(text: string): number {
+    const bytes = Buffer.byteLength(text);
+    // Its header may be five bytes, which is one more than its count of one allows for.
+    this.measuredBytes += bytes - 1;
+    return bytes;
   }
 
   private copyContainer(value: object, levels: number): unknown {

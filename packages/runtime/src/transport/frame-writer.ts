@@ -44,12 +44,7 @@ export class FrameWriter {
     const frame = packFrame(this.fields);
     this.fields = [];
     this.#messageCount = this.#sizeBytes = 0;
-    if (this.isCongested) {
-      // It may wait long, and a frame is a view that keeps a much larger buffer.
-      this.#socket.send(Buffer.from(frame));
-      return;
-    }
-    if (this.#socket.bufferedBytes + frame.length < CONGESTED_BYTES) {
+    if (this.isCongested || this.#socket.bufferedBytes + frame.length < CONGESTED_BYTES) {
       this.#socket.send(frame);
       return;
     }
