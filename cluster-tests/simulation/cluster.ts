@@ -5,7 +5,7 @@ import { type Client, grain, type Silo } from 'windrow';
 import { type Store, sleep } from '#core';
 import { clientSettings, type Environment, ignore, type SiloRuntime } from '#runtime';
 import { MemoryDatabase, openMemoryStore } from '#store-local';
-import { assembleClient, assembleSilo, planSilo } from '#windrow/assemble';
+import { assembleClient, assembleSilo, type HostingOptions, planSilo } from '#windrow/assemble';
 import * as app from '../checkers/app.js';
 import { Fabric } from './network.js';
 import { StoreConnection } from './store-connection.js';
@@ -50,6 +50,8 @@ export class SimulatedCluster {
   readonly clients: Node[] = [];
   /** Whether silos that start from now on have the newer code. */
   isUpgraded = false;
+  /** For silos that start from now on, in place of the audited application's. */
+  hosting: HostingOptions = {};
   readonly #observer: Observer;
   readonly #jobConcurrency: number;
   readonly #alwaysReplay: boolean;
@@ -86,6 +88,7 @@ export class SimulatedCluster {
       jobConcurrency: this.#jobConcurrency,
       logger: this.#loggerOf(machine),
       services,
+      ...this.hosting,
     };
     const [environment, connection] = this.#connect(machine);
     const plan = planSilo(options, this.#alwaysReplay);

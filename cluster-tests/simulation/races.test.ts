@@ -1,32 +1,10 @@
 // Races that the simulation found, each staged on its own so that it outlives changes to the seeds.
 
 import { expect, test } from 'vitest';
-import { sleep } from '#core';
 import { ignore } from '#runtime';
 import { Register, square } from '../checkers/app.js';
-import { SimulatedCluster } from './cluster.js';
-import { Machine, World } from './world.js';
-
-type Scenario = (cluster: SimulatedCluster, wait: (ms: number) => Promise<void>) => Promise<void>;
-
-async function stage(scenario: Scenario) {
-  const world = new World(1);
-  const observer = { level: 'silent', onLog: ignore, onEffect: ignore, onAlone: ignore };
-  const cluster = new SimulatedCluster(world, observer);
-  const clock = new Machine(world, 'test');
-  const errors: unknown[] = [];
-  let isOver = false;
-  world.at(0, async () => {
-    await scenario(cluster, (ms) => sleep(clock, ms)).catch((error) => errors.push(error));
-    isOver = true;
-  });
-  await world.runUntil(
-    () => isOver || world.time > 120_000,
-    (error) => errors.push(error),
-  );
-  for (const silo of [...cluster.silos]) cluster.kill(silo, true);
-  expect({ isOver, errors }).toEqual({ isOver: true, errors: [] });
-}
+import type { SimulatedCluster } from './cluster.js';
+import { stage } from './stage.js';
 
 function recordsOf(cluster: SimulatedCluster, type: string) {
   return cluster.database.keys().filter((key) => key.startsWith(`r${type}/`));

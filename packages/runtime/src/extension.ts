@@ -228,6 +228,8 @@ export interface ExtensionHost extends ExtensionClient {
   readonly isStoreNearlyFull: boolean;
   /** Whether, of the silos with this capability, housekeeping for `subject` falls to this one. */
   isResponsibleFor(subject: string, needs: string): boolean;
+  /** Resolves to what that silo's extension gives from `answerPeer`. */
+  askPeer(siloId: string, question: unknown, timeoutMs: number): Promise<unknown>;
   /** Deletes records that no silo holds and that still have these entries. Tells which went. */
   purge(hits: IndexHit[]): Promise<boolean[]>;
 }
@@ -254,6 +256,7 @@ export interface Extension {
   stop?(): void;
   /** Does its periodic chores now, for a clock that has jumped. */
   housekeep?(): Promise<void>;
+  answerPeer?(question: unknown): unknown;
   /** Serves a grain's `ctx.trigger`. */
   prepareTrigger?(job: unknown, input: unknown, options?: TriggerOptions): PreparedTrigger;
   /** Counters and gauges since the silo started, for `admin.stats()` and metrics. */

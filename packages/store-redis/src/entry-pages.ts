@@ -17,10 +17,14 @@ export interface Entry<Name> {
 /** An entry without its prefix, as a string of bytes, which sorts as the port orders entries. */
 type Position = string;
 
+type Bounds = Pick<MemberRange, 'low' | 'high'>;
+
 interface Source<Name> {
   name: Name;
   prefix: Buffer;
   partition: number;
+  /** What is left to read. Partitions share one until they find entries. */
+  bounds: Bounds;
   /** The last position read. */
   after: Position | undefined;
 }
@@ -38,6 +42,19 @@ function positionOf(score: number, id: string): Position {
 /** `[` includes the position, and `(` leaves it out. */
 function bound(bracket: '[' | '(', prefix: Buffer, position: Position): Buffer {
   return Buffer.from(bracket + prefix.toString('latin1') + position, 'latin1');
+}
+
+function boundsOf(
+  prefix: Buffer,
+  after: Position | undefined,
+  low: Position,
+  high: Position,
+  descending: boolean,
+): Bounds {
+  return {
+    low: after === undefined || descending ? bound('[', prefix, low) : bound('(', prefix, after),
+    high: bound('(', prefix, descending ? (after ?? high) : high),
+  };
 }
 
 export class EntryPages {
@@ -62,10 +79,12 @@ export class EntryPages {
     if (start !== undefined && precedes(start, descending ? high : low)) start = undefined;
     let sources = [...new Set(names)].flatMap((name): Source<Name>[] => {
       const prefix = prefixOf(name);
+      const bounds = boundsOf(prefix, start, low, high, descending);
       return [...new Set(partitions)].map((partition) => ({
         name,
         prefix,
         partition,
+        bounds,
         after: start,
       }));
     });
@@ -75,13 +94,15 @@ export class EntryPages {
     while (sources.length > 0 && chunk > 0) {
       const unfinished: Source<Name>[] = [];
       const readChunk = async (source: Source<Name>): Promise<void> => {
-        const range = this.#rangeOf(source, low, high, descending);
+        const range = this.#rangeOf(source.partition, source.bounds);
         const members = await this.#reader.entries(range, chunk, descending);
         for (const member of members) {
           source.after = member.toString('latin1', source.prefix.length);
           page.push({ position: source.after, source });
         }
-        if (members.length === chunk) unfinished.push(source);
+        if (members.length < chunk) return;
+        source.bounds = boundsOf(source.prefix, source.after, low, high, descending);
+        unfinished.push(source);
       };
       await Promise.all(sources.map(readChunk));
       page.sort((a, b) => (precedes(a.position, b.position) ? -1 : 1));
@@ -102,30 +123,15 @@ export class EntryPages {
   }
 
   async count(name: string): Promise<number> {
-    const prefix = prefixOf(name);
+    const bounds = boundsOf(prefixOf(name), undefined, '', '\xff', false);
     const counts = await Promise.all(
-      PARTITIONS.map((partition) =>
-        this.#reader.count(
-          this.#rangeOf({ name, prefix, partition, after: undefined }, '', '\xff', false),
-        ),
-      ),
+      PARTITIONS.map((partition) => this.#reader.count(this.#rangeOf(partition, bounds))),
     );
     return counts.reduce((sum, count) => sum + count);
   }
 
-  #rangeOf(
-    source: Source<unknown>,
-    low: Position,
-    high: Position,
-    descending: boolean,
-  ): MemberRange {
-    const { prefix, partition, after } = source;
-    return {
-      partition,
-      key: this.#keys.entries(partition),
-      low: after === undefined || descending ? bound('[', prefix, low) : bound('(', prefix, after),
-      high: bound('(', prefix, descending ? (after ?? high) : high),
-    };
+  #rangeOf(partition: number, { low, high }: Bounds): MemberRange {
+    return { partition, key: this.#keys.entries(partition), low, high };
   }
 }
 

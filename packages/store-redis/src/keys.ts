@@ -33,6 +33,8 @@ export const SHARD_SLOTS = SHARDS.map(([, slot]) => slot);
 export class Keys {
   /** Matches every record of the cluster. */
   readonly recordPattern: string;
+  /** Where the hash tag starts. All keys are alike before it. */
+  readonly tagAt: number;
   readonly #bases: string[];
   readonly #recordPrefixes: Buffer[];
 
@@ -40,6 +42,7 @@ export class Keys {
     const name = encodeURIComponent(cluster.toWellFormed()).replaceAll('*', '%2A');
     this.recordPattern = `windrow:${name}:{???}r:*`;
     this.#bases = SHARDS.map(([tag]) => `windrow:${name}:{${tag}}`);
+    this.tagAt = this.base(0).indexOf('{') + 1;
     this.#recordPrefixes = this.#bases.map((base) => Buffer.from(`${base}r:`));
   }
 

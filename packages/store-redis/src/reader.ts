@@ -19,10 +19,11 @@ interface Gathering {
   blob: BlobWriter;
   count: number;
   confirm: boolean;
+  last: { kind: number; range: MemberRange; limit: number } | undefined;
   answers: Promise<unknown[]>;
 }
 
-const KIND = { record: 1, range: 2, reverseRange: 3, count: 4 } as const;
+const KIND = { asLast: 0, record: 1, range: 2, reverseRange: 3, count: 4 } as const;
 const REQUESTS_PER_CALL_MAX = 1024;
 
 export class Reader {
@@ -59,8 +60,20 @@ export class Reader {
     const shard = carrierOf(this.#topology, range.partition);
     let gathering = this.#gatherings.get(shard);
     if (!gathering || gathering.count === REQUESTS_PER_CALL_MAX) gathering = this.#gather(shard);
-    gathering.blob.byte(kind).field(2, range.key).field(2, range.low).field(2, range.high);
-    gathering.blob.field(1, `${Math.min(Math.max(limit, 0), Number.MAX_SAFE_INTEGER)}`);
+    const { blob, last } = gathering;
+    const { key, low, high } = range;
+    // A page asks the same of every partition.
+    const isAsLast =
+      last?.kind === kind &&
+      last.limit === limit &&
+      last.range.low === low &&
+      last.range.high === high;
+    blob.byte(isAsLast ? KIND.asLast : kind).field(2, key.slice(this.#keys.tagAt));
+    if (!isAsLast) {
+      blob.field(2, low).field(2, high);
+      blob.field(1, `${Math.min(Math.max(limit, 0), Number.MAX_SAFE_INTEGER)}`);
+      gathering.last = { kind, range, limit };
+    }
     gathering.confirm ||= confirm;
     const place = gathering.count++;
     return gathering.answers.then((answers) => answers[place] as Answer);
@@ -80,6 +93,7 @@ export class Reader {
       blob: new BlobWriter(512),
       count: 0,
       confirm: false,
+      last: undefined,
       answers: new Promise((resolve) => process.nextTick(resolve)).then(send),
     };
     this.#gatherings.set(shard, gathering);

@@ -108,7 +108,10 @@ export class Admission {
     run.record.isParked = true;
     run.record.status = 'pending';
     run.touch();
-    run.cell.whenDurable(() => run.silo.backlog.notice(run.record.priority));
+    run.cell.whenDurable(() => {
+      run.silo.news.noteParked(run.record.job);
+      run.silo.backlog.notice(run.record.priority);
+    });
   }
 
   unpark(): void {

@@ -14,6 +14,7 @@ export function becomeAlias(run: Run, job: string, runId: string): void {
   record.createdAt = record.finishedAt = Math.floor(run.clock.now());
   run.setValue('input', run.codec.encode(undefined, 'input'));
   run.comeToExist();
+  run.silo.news.noteEnded(job);
 }
 
 export function passOn(run: Run, request: Request, method: string, args: unknown[]): void {

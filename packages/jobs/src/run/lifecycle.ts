@@ -194,6 +194,7 @@ function finish(run: Run, status: 'succeeded' | 'failed' | 'canceled'): void {
   record.finishedAt = run.clock.now();
   record.notBefore = undefined;
   silo.countEnd(status);
+  silo.news.noteEnded(record.job);
   run.waiters.announceEnd(run.outcome);
   if (record.dedupe !== undefined)
     cell.send(DEDUPE, dedupeKey(record.job, record.dedupe), 'release', [run.id]);

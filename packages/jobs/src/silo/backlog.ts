@@ -13,6 +13,8 @@ export class Backlog {
   /** The store is thought to hold parked runs that have no priority. */
   private isKnown = false;
   private isLookDue = false;
+  /** A read since the last tick found runs or failed. Those that were not taken make no news. */
+  private mayHaveLeftRuns = false;
   private readonly ranking: Ranking;
   private readonly names: string[] = [];
   private readonly capabilities = new Map<string, string>();
@@ -51,11 +53,16 @@ export class Backlog {
     if (this.isKnown || this.isLookDue || (unread ?? topPriority) !== undefined) void this.pull();
   }
 
-  /** Looks for what other silos have parked. */
   tick(): void {
     const { releases } = this.silo.slots;
     this.releasesInLastTick = releases - this.releasesAtTick;
     this.releasesAtTick = releases;
+    if (this.mayHaveLeftRuns || this.ranking.hasFoundRuns) this.look();
+  }
+
+  /** Looks for what other silos have parked, as soon as there is room. */
+  look(): void {
+    this.mayHaveLeftRuns = false;
     this.isLookDue = true;
     this.ranking.notice(Infinity);
     void this.pull();
@@ -78,6 +85,7 @@ export class Backlog {
     try {
       for (let move = this.nextMove(); move; move = this.nextMove()) await move;
     } catch (err) {
+      this.mayHaveLeftRuns = true;
       if (!this.silo.isDraining)
         this.silo.host.log.warn({ err }, 'Could not read the runs that wait for a slot');
     }
@@ -113,6 +121,7 @@ export class Backlog {
       after: after && { score: after.score, id: after.id },
     });
     this.isKnown ||= hits.length > 0;
+    this.mayHaveLeftRuns ||= hits.length > 0 || after !== undefined;
     const taken = await Promise.all(hits.map((hit) => this.take(hit)));
     this.hasTakenInPass ||= taken.includes(true);
     this.after = hits[limit - 1];

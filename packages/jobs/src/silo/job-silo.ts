@@ -24,6 +24,7 @@ import type { JobInterceptor } from '../types/job.js';
 import { ignore } from '../values.js';
 import { Backlog } from './backlog.js';
 import { Dedupe } from './dedupe.js';
+import { News } from './news.js';
 import { checkJobsOptions, type JobsOptions, type JobsSettings } from './options.js';
 import { Pacer } from './pacer.js';
 import { RETENTION_CAPABILITY, Retention, retentionCapability } from './retention.js';
@@ -44,6 +45,7 @@ export class JobSilo implements Extension {
   readonly gateway: Gateway;
   readonly slots: Slots;
   readonly backlog: Backlog;
+  readonly news: News;
   readonly pacer: Pacer;
   /** Runs that may soon leave memory. They share one timer. */
   readonly reviews = new Set<Residence>();
@@ -70,6 +72,17 @@ export class JobSilo implements Extension {
     this.interceptors = settings.interceptors;
     this.gateway = new Gateway(host);
     this.backlog = new Backlog(this);
+    this.news = new News(host, this.definitions.size, {
+      isListening: (): boolean => this.definitions.size > 0 || this.retention.hasJobs,
+      onParked: (job): void => {
+        if (this.definitions.has(job)) this.backlog.look();
+      },
+      onEnded: (job): void => this.retention.notice(job),
+      onDoubt: (): void => {
+        this.backlog.look();
+        this.retention.noticeAll();
+      },
+    });
     this.pacer = new Pacer(host.systemClock);
     this.slots = new Slots(settings.concurrency, () => {
       this.pacer.onSlotFreed();
@@ -108,6 +121,10 @@ export class JobSilo implements Extension {
 
   housekeep(): Promise<void> {
     return this.retention.sweepNow();
+  }
+
+  answerPeer(since: unknown): unknown {
+    return this.news.report(since as number);
   }
 
   prepareTrigger(job: unknown, input: unknown, given?: TriggerOptions): PreparedTrigger {
@@ -171,7 +188,9 @@ export class JobSilo implements Extension {
     this.timer = this.host.systemClock.after(REVIEW_EVERY_MS, () => this.tick());
     for (const residence of [...this.reviews]) residence.review();
     if (this.ticks++ % REVIEWS_PER_HOUSEKEEPING !== 0) return;
+    if (this.isDraining) return;
     this.backlog.tick();
+    this.news.gather();
     this.retention.tick();
   }
 }

@@ -20,6 +20,11 @@ export class Ranking {
     return this.priorities.get(this.line.at(-1)?.id ?? '');
   }
 
+  /** In its last read. */
+  get hasFoundRuns(): boolean {
+    return this.priorities.size > 0;
+  }
+
   notice(priority: number): void {
     this.unread = Math.max(this.unread ?? priority, priority);
   }

@@ -15,6 +15,8 @@ const PAUSE_MS = 1500;
 const PAUSE_FOR_UNHOSTED_MS = 60_000;
 /** About ten times what it costs to look at a run. */
 const PAUSE_PER_SKIPPED_MS = 0.1;
+/** Runs that had to stay are looked at less and less often while their job is quiet. */
+const PAUSE_PER_QUIET_MS = 0.25;
 const COUNTED: Shelf[] = ['succeeded', 'canceled'];
 const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'failed', 'alias'];
 /** Every silo has this, so any can look after a job that none hosts. */
@@ -41,12 +43,51 @@ function rememberedPolicy(job: string, catalog: Iterable<string>): RetentionPoli
   };
 }
 
+/** When a job's next pass is due. Times are on the system's monotonic clock, but for `agesAt`. */
+interface Plan {
+  /** A pass that had to skip many runs is repeated less often. */
+  notBefore: number;
+  /** When its runs were last heard of. */
+  activeAt: number;
+  dueAt: number;
+  /** When the oldest run that is left may be past its age. */
+  agesAt: number;
+}
+
+interface Remainder {
+  skipped: number;
+  hasExcess: boolean;
+  agesAt: number;
+}
+
 export class Retention {
   private sweeping: Promise<void> | undefined;
-  /** By job, on the system clock. A pass that had to skip many runs is repeated less often. */
-  private readonly nextPassAt = new Map<string, number>();
+  /** Of the jobs that fall to this silo. */
+  private readonly plans = new Map<string, Plan>();
 
   constructor(private readonly silo: JobSilo) {}
+
+  get hasJobs(): boolean {
+    return this.plans.size > 0;
+  }
+
+  /** Runs of this job have ended. */
+  notice(job: string): void {
+    const plan = this.plans.get(job);
+    if (!plan) return;
+    plan.activeAt = this.silo.host.systemClock.monotonic();
+    plan.dueAt = Math.min(plan.dueAt, plan.activeAt + PAUSE_MS);
+  }
+
+  /** Any job may have news, or have fallen to another silo. */
+  noticeAll(): void {
+    for (const job of namesWithPrefix(this.silo.host.catalog(), JOB_PREFIX)) {
+      if (!this.isResponsibleFor(job)) this.plans.delete(job);
+      else if (!this.plans.has(job))
+        this.plans.set(job, { notBefore: 0, activeAt: 0, dueAt: 0, agesAt: Infinity });
+      this.notice(job);
+    }
+  }
 
   tick(): void {
     if (!this.sweeping) void this.sweep(false);
@@ -55,20 +96,18 @@ export class Retention {
   /** A whole pass that begins now. */
   async sweepNow(): Promise<void> {
     while (this.sweeping) await this.sweeping;
+    this.noticeAll();
     await this.sweep(true);
   }
 
   private sweep(isForced: boolean): Promise<void> {
-    const { host, definitions } = this.silo;
+    const { host } = this.silo;
     const passes = async (): Promise<void> => {
-      for (const job of namesWithPrefix(host.catalog(), JOB_PREFIX)) {
-        const isDue = isForced || host.systemClock.monotonic() >= (this.nextPassAt.get(job) ?? 0);
-        if (!isDue || this.silo.isDraining || !this.isResponsibleFor(job)) continue;
-        const policy = definitions.get(job)?.retention;
-        const skipped = await this.sweepJob(job, policy ?? rememberedPolicy(job, host.catalog()));
-        const pauseMs =
-          (policy ? PAUSE_MS : PAUSE_FOR_UNHOSTED_MS) + skipped * PAUSE_PER_SKIPPED_MS;
-        this.nextPassAt.set(job, host.systemClock.monotonic() + pauseMs);
+      for (const [job, plan] of this.plans) {
+        const now = host.systemClock.monotonic();
+        const isDue =
+          now >= plan.notBefore && (now >= plan.dueAt || host.clock.now() >= plan.agesAt);
+        if ((isForced || isDue) && !this.silo.isDraining) await this.pass(job, plan);
       }
     };
     this.sweeping = passes()
@@ -81,13 +120,32 @@ export class Retention {
     return this.sweeping;
   }
 
+  private async pass(job: string, plan: Plan): Promise<void> {
+    const { host, definitions } = this.silo;
+    const policy = definitions.get(job)?.retention;
+    const beganAt = host.systemClock.monotonic();
+    const { skipped, hasExcess, agesAt } = await this.sweepJob(
+      job,
+      policy ?? rememberedPolicy(job, host.catalog()),
+    );
+    const now = host.systemClock.monotonic();
+    plan.agesAt = agesAt;
+    plan.notBefore =
+      now + (policy ? PAUSE_MS : PAUSE_FOR_UNHOSTED_MS) + skipped * PAUSE_PER_SKIPPED_MS;
+    // News can run ahead of its commit, so a pass that follows it closely is repeated.
+    if (beganAt < plan.activeAt + PAUSE_MS) plan.dueAt = now;
+    else if (skipped > 0 || hasExcess)
+      plan.dueAt = now + (now - plan.activeAt) * PAUSE_PER_QUIET_MS;
+    else plan.dueAt = Infinity;
+  }
+
   private isResponsibleFor(job: string): boolean {
     const { host } = this.silo;
     const isHosted = host.silos().some(({ capabilities }) => capabilities.has(JOB_PREFIX + job));
     return host.isResponsibleFor(job, isHosted ? JOB_PREFIX + job : RETENTION_CAPABILITY);
   }
 
-  private async sweepJob(name: string, retention: RetentionPolicy): Promise<number> {
+  private async sweepJob(name: string, retention: RetentionPolicy): Promise<Remainder> {
     const { host } = this.silo;
     const now = host.clock.now();
     const namesOf = (shelves: Shelf[]): string[] => shelves.map((shelf) => indexName(name, shelf));
@@ -97,9 +155,14 @@ export class Retention {
     // Virtual time stands still through a failover, so there the grace would never end.
     const graceMs = host.clock === host.systemClock ? COUNT_GRACE_MS : 0;
     skipped += await this.purge(namesOf(COUNTED), now - graceMs, excess);
-    return (
-      skipped + (await this.purge(namesOf(['alias']), now - graceMs, aliases - retention.count))
-    );
+    skipped += await this.purge(namesOf(['alias']), now - graceMs, aliases - retention.count);
+    const from = Math.max(0, Math.floor(now - retention.ageMs) + 1);
+    const [oldest] = await host.readIndex({ names: namesOf(AGED), from, limit: 1 });
+    return {
+      skipped,
+      hasExcess: excess > 0 || aliases > retention.count,
+      agesAt: (oldest?.score ?? Infinity) + retention.ageMs,
+    };
   }
 
   /** Looks at the `count` oldest, and deletes those that ended by `endedBy`. Counts the others. */

@@ -2,7 +2,7 @@
 
 import type { IndexHit, Services } from '#core';
 import { ClientServices } from '../client/extension-client.js';
-import { byHash } from '../directory/placement.js';
+import { byHash, SILO_TYPE } from '../directory/placement.js';
 import type { ExtensionHost } from '../extension.js';
 import type { Housekeeping } from './housekeeping.js';
 import type { SiloCore } from './silo-core.js';
@@ -29,6 +29,10 @@ export class SiloExtensionHost extends ClientServices implements ExtensionHost {
 
   isResponsibleFor(subject: string, needs: string): boolean {
     return byHash(this.#core.view.hosts(needs), subject)?.id === this.siloId;
+  }
+
+  askPeer(siloId: string, question: unknown, timeoutMs: number): Promise<unknown> {
+    return this.call(SILO_TYPE, siloId, 'extension', [question], { timeoutMs });
   }
 
   async purge(hits: IndexHit[]): Promise<boolean[]> {

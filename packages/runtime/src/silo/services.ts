@@ -74,6 +74,7 @@ export class SiloServices {
   async #dispatch(method: string, args: unknown[]): Promise<unknown> {
     const [type, key, successorId] = args as [string, string, string | undefined];
     if (method === 'stats') return this.stats(args[0] === true);
+    if (method === 'extension') return this.#extension.answerPeer?.(args[0]);
     if (method === 'unquarantine') return this.#unquarantine(type, key);
     if (method === 'greet') {
       this.#housekeeping.onGreeted();

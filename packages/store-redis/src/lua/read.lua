@@ -2,12 +2,19 @@
 -- ARGV[1]: the requests, as written by reader.ts. ARGV[2]: '1' if a WAIT follows.
 -- Returns one answer for each request.
 
-local RECORD, RANGE, REVERSE_RANGE = 1, 2, 3 -- and 4 counts a range
+local AS_LAST, RECORD, RANGE, REVERSE_RANGE = 0, 1, 2, 3 -- and 4 counts a range
 local blob, at, answers = ARGV[1], 1, {}
+local beforeTag = string.match(base, '^.-{')
+local kind, low, high, limit
 
 while at <= #blob do
-  local kind, key, low, high, limit, answer
-  kind, key, low, high, limit, at = unpackStruct('<BHc0Hc0Hc0Bc0', blob, at)
+  local newKind, key, answer
+  newKind, key, at = unpackStruct('<BHc0', blob, at)
+  key = beforeTag .. key
+  if newKind ~= AS_LAST then
+    kind = newKind
+    low, high, limit, at = unpackStruct('<Hc0Hc0Bc0', blob, at)
+  end
   if kind == RECORD then
     answer = { call('GET', key) }
     if answer[1] and select(2, unpackStruct(HEADER, answer[1])) == 1 then
