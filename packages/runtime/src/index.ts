@@ -1,4 +1,6 @@
+export { Activation } from './activation/activation.js';
 export { type GrainType, grainTypesOf } from './activation/grain-type.js';
+export type { Cell } from './cell/cell.js';
 export { AdminClient } from './client/admin.js';
 export type * from './client/admin-types.js';
 export { Caller, WRAPPING_BYTES } from './client/caller.js';

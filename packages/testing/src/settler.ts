@@ -4,6 +4,7 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import type { SiloRuntime } from '#runtime';
 import type { WatchedClock } from './clocks.js';
+import { StirredCells } from './stirred-cells.js';
 
 /** How long a turn or an attempt may wait on something outside before it counts as blocked. */
 const PATIENCE_MS = 1_000;
@@ -16,6 +17,7 @@ const RETRIES = 'retries';
 export class Settler {
   readonly #clock: WatchedClock;
   readonly #runtimes: () => SiloRuntime[];
+  readonly #cells = new StirredCells();
   /** Work that has outlasted the patience, and has not ended since. */
   #blocked = new Set<unknown>();
   #isRestless = false;
@@ -23,6 +25,10 @@ export class Settler {
   constructor(clock: WatchedClock, runtimes: () => SiloRuntime[]) {
     this.#clock = clock;
     this.#runtimes = runtimes;
+  }
+
+  watch(runtime: SiloRuntime): void {
+    this.#cells.watch(runtime);
   }
 
   async settle(): Promise<void> {
@@ -34,7 +40,9 @@ export class Settler {
       const isStepping = this.#clock.deferredCount > 0;
       const tookMs = now - startedAt;
       if (isStepping && !this.#isRestless) {
-        this.#isRestless = tookMs > WORK_MAX_MS || (tookMs > PATIENCE_MS && this.#hasBackground());
+        // Background work and streams keep a grain busy, and may loop.
+        this.#isRestless =
+          tookMs > WORK_MAX_MS || (tookMs > PATIENCE_MS && this.#cells.hasBusyGrain());
         firstSeenAt.clear();
         continue;
       }
@@ -64,23 +72,14 @@ export class Settler {
   }
 
   #unblockedWork(): unknown[] {
-    const work: unknown[] = this.#clock.retries.size > 0 ? [RETRIES] : [];
+    const work: unknown[] = this.#cells.atWork();
+    if (this.#clock.retries.size > 0) work.push(RETRIES);
     for (const runtime of this.#runtimes()) {
-      for (const cell of runtime.core.cells()) {
-        if (!cell.isServing || cell.tenant?.isRunning) work.push(cell);
-      }
       const attemptCount = runtime.extension.stats?.().attemptsRunning ?? 0;
       for (let slot = 0; slot < attemptCount; slot++) work.push(`${runtime.id}/${slot}`);
     }
     if (this.#blocked.size === 0) return work;
     this.#blocked = new Set(work.filter((each) => this.#blocked.has(each)));
     return work.filter((each) => !this.#blocked.has(each));
-  }
-
-  /** A grain that is busy with no turn running has background work, or a stream. */
-  #hasBackground(): boolean {
-    return this.#runtimes().some((runtime) =>
-      runtime.core.cells().some(({ type, tenant }) => !type.name.startsWith('$') && tenant?.isBusy),
-    );
   }
 }

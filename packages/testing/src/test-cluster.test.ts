@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { pino } from 'pino';
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect, test, vi } from 'vitest';
 import { durable, Grain, grain, job, persistent, readOnly, type Tick } from 'windrow';
 import { replayHistory, TestCluster, type TestClusterOptions } from 'windrow/testing';
+import { Activation } from '#runtime';
 
 const START = new Date('2027-03-13');
 let cluster: TestCluster;
@@ -37,6 +38,43 @@ test('each tick of thirty days fires at its own time', async () => {
   expect(await ticker.read()).toEqual({ count: 43_200, faults: 0 });
   expect(cluster.now()).toEqual(new Date('2027-04-12'));
 });
+
+test('a step of time looks at no activation that rests', async () => {
+  const client = await start({ grains: [Ticker] });
+  await Promise.all(Array.from({ length: 500 }, (_, i) => client.grain(Ticker, `${i}`).read()));
+  await client.grain(Ticker, 'a').start('1s');
+  await cluster.settle();
+  const looks = vi.spyOn(Activation.prototype, 'isRunning', 'get');
+  await cluster.advance('20s');
+  const lookCount = looks.mock.calls.length;
+  looks.mockRestore();
+  expect((await client.grain(Ticker, 'a').read()).count).toBe(20);
+  expect(lookCount).toBeLessThan(500);
+});
+
+test.each(['timer', 'tick', 'onDeactivate'])(
+  'advance waits for a %s of a resting grain that awaits real time',
+  async (kind) => {
+    const ended: string[] = [];
+    const work = (name: string) => name === kind && setTimeout(30).then(() => ended.push(name));
+    @grain('Slow')
+    class Slow extends Grain {
+      start() {
+        this.ctx.timer({ after: '1m' }, () => work('timer'));
+        this.ctx.reminders.set('tick', { after: '2m' });
+      }
+      override async onReminder() {
+        await work('tick');
+      }
+      override async onDeactivate() {
+        await work('onDeactivate');
+      }
+    }
+    await (await start({ grains: [Slow] })).grain(Slow, 'a').start();
+    await cluster.advance({ timer: '1m', tick: '2m' }[kind] ?? '1h');
+    expect(ended).toEqual([kind]);
+  },
+);
 
 test('a reminder wakes a collected grain, and outlives its silo', async () => {
   const client = await start({ grains: [Ticker], silos: 2 });

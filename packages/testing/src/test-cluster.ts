@@ -127,6 +127,7 @@ export class TestCluster {
     const environment = this.#environment(() => this.#hosted.delete(started as Silo));
     const { silo, runtime } = await assembleSilo(plan, environment);
     started = silo;
+    this.#settler.watch(runtime);
     this.#hosted.set(silo, { runtime, store: environment.store });
     await this.#refreshViews();
     return silo;

@@ -97,13 +97,6 @@ export class SiloRuntime {
     return this.core.opensFor === 'all' && this.core.lease.holds();
   }
 
-  /** Whether nothing is under way but what waits for time to pass, or for the application. */
-  get isIdle(): boolean {
-    const { commits, alarms } = this.core;
-    if (!commits.isIdle || !this.#scheduler.isIdle || alarms.isRinging) return false;
-    return !this.core.cells().some((cell) => cell.isChanging || cell.tenant?.isRunning);
-  }
-
   async start(): Promise<void> {
     const { environment, log } = this.core;
     try {
