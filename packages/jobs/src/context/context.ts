@@ -9,6 +9,7 @@ import type { Definition } from '../definition.js';
 import { checkOwn } from '../replay/blame.js';
 import type { JobContext } from '../types/context.js';
 import type { JobCall, JobInterceptor } from '../types/job.js';
+import { makeDetachable } from './detachable.js';
 import type { Scope } from './scope.js';
 
 export class Context extends Starter implements JobContext {
@@ -60,6 +61,8 @@ export class Context extends Starter implements JobContext {
     return this.#scope.grain(type, key, options) as GrainRef<G>;
   }
 }
+
+makeDetachable(Context, [Starter, Context]);
 
 /** Calls the handler, and if it is a generator, runs it to its end. */
 export function invoke(

@@ -7,6 +7,7 @@ import { attempt } from '../client/port.js';
 import type { StepRequest } from '../replay/host.js';
 import type { DurableContext } from '../types/context.js';
 import { Context } from './context.js';
+import { makeDetachable } from './detachable.js';
 import type { DurableScope } from './durable-scope.js';
 
 const RANDOM_RANGE_MAX = 2 ** 48;
@@ -137,3 +138,5 @@ export class ReplayContext extends Context implements DurableContext {
     return createHash('sha256').update(this.#scope.stage.random.token(24)).digest();
   }
 }
+
+makeDetachable(ReplayContext, [ReplayContext]);
