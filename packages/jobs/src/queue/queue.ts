@@ -4,16 +4,27 @@
 // runtime sends that call again through any failure, so a permit lapses with its holder's attempt.
 
 import { setMaxListeners } from 'node:events';
-import { packRecord, QuarantinedError, unpackRecord } from '#core';
+import { packRecord, QuarantinedError } from '#core';
 import type { Cell, ExtensionHost, Request, Resident, SiloSummary } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import { JOB_PREFIX, RUN, sortable } from '../names.js';
 import type { Application } from '../protocol.js';
 import { packVersioned } from '../stored/record.js';
 import { ignore } from '../values.js';
+import { Gridlock, type Loan } from './gridlock.js';
 import { Lane, rankOf } from './lane.js';
 import { countStart, nextStartAt, refundStart } from './rate.js';
-import { type JobState, limitsOf, type QueueState, slotsOf, unpackQueue } from './state.js';
+import {
+  HOLDER_ROWS,
+  HOLDER_ROWS_END,
+  type Holder,
+  type JobState,
+  limitsOf,
+  type QueueState,
+  slotsOf,
+  unpackHolder,
+  unpackQueue,
+} from './state.js';
 
 interface Member {
   state: JobState;
@@ -21,16 +32,19 @@ interface Member {
   running: number;
 }
 
-type Holder = [member: number, runId: string, ticket: string];
-
-const HOLDER_ROWS = 'p/';
 const HOLDERS_PER_READ = 1000;
 const SILOS_CHECK_MS = 1000;
+
+function isFull({ running, state }: Member): boolean {
+  return running >= (state.limits.concurrency ?? FOREVER);
+}
 
 export class Queue implements Resident {
   private readonly state: QueueState;
   private readonly members: Member[] = [];
   private readonly closing = new AbortController();
+  private readonly loans = new Set<Loan>();
+  private readonly gridlock: Gridlock;
   private silos: readonly SiloSummary[] | undefined;
   private slots = 1;
   private isReading = false;
@@ -42,6 +56,7 @@ export class Queue implements Resident {
     stored: Uint8Array | undefined,
   ) {
     this.state = unpackQueue(stored);
+    this.gridlock = new Gridlock(host, cell.key, this.loans, () => this.isBlocked);
     setMaxListeners(0, this.closing.signal);
     for (const job of this.state.jobs) this.addMember(job, false);
   }
@@ -49,13 +64,13 @@ export class Queue implements Resident {
   async start(): Promise<void> {
     const rows = [];
     for (let from = HOLDER_ROWS; rows.length < this.state.running; ) {
-      const page = await this.cell.readRows({ from, to: 'p0', limit: HOLDERS_PER_READ });
+      const page = await this.cell.readRows({ from, to: HOLDER_ROWS_END, limit: HOLDERS_PER_READ });
       if (page.length === 0) break;
       rows.push(...page);
       from = `${page.at(-1)?.[0]}!`;
     }
     this.state.running = 0;
-    for (const [key, value] of rows) this.lend(key, unpackRecord(value) as Holder, undefined);
+    for (const [key, value] of rows) this.lend(key, unpackHolder(value), undefined);
     this.pump();
   }
 
@@ -129,7 +144,7 @@ export class Queue implements Resident {
     const now = this.host.clock.now();
     let wakeAt: number | undefined;
     while (!state.isPaused) {
-      if (state.running >= Math.min(state.limits.concurrency ?? FOREVER, this.slots)) {
+      if (this.isFull) {
         this.watchSilos();
         break;
       }
@@ -149,6 +164,18 @@ export class Queue implements Resident {
     }
     cell.setWake(wakeAt);
     cell.setWorking(state.running > 0 || this.isReading);
+    this.gridlock.watch();
+  }
+
+  private get isFull(): boolean {
+    return this.state.running >= Math.min(this.state.limits.concurrency ?? FOREVER, this.slots);
+  }
+
+  private get isBlocked(): boolean {
+    if (!this.cell.isOpen || this.state.isPaused) return false;
+    return this.members.some(
+      (member) => (this.isFull || isFull(member)) && member.lanes.some((lane) => !lane.isEmpty),
+    );
   }
 
   /** The member and lane whose turn it is, or else when a rate limit next allows a start. */
@@ -157,8 +184,9 @@ export class Queue implements Resident {
     let bestRank = '~';
     let wakeAt: number | undefined;
     const queueAt = nextStartAt(this.state.starts, this.state.limits, now);
-    for (const [index, { state, lanes, running }] of this.members.entries()) {
-      if (running >= (state.limits.concurrency ?? FOREVER)) continue;
+    for (const [index, member] of this.members.entries()) {
+      if (isFull(member)) continue;
+      const { state, lanes } = member;
       for (const lane of [0, 1] as const) {
         const rank = lanes[lane].firstRank;
         if (rank === undefined) continue;
@@ -188,7 +216,10 @@ export class Queue implements Resident {
     const member = this.members[index] as Member;
     member.running++;
     this.state.running++;
+    const loan = { job: member.state.job, runId, ticket };
+    this.loans.add(loan);
     const takeBack = (wasUsed: unknown): void => {
+      this.loans.delete(loan);
       member.running--;
       this.state.running--;
       if (wasUsed === false && countedAt !== undefined) {

@@ -1,6 +1,7 @@
 // A queue's record, and its limits. Silos advertise those as capabilities, so that any silo can
 // host the queue and a deploy can change them.
 
+import { unpackRecord } from '#core';
 import type { SiloSummary } from '#runtime/extension';
 import { QUEUE_PREFIX } from '../names.js';
 import type { Limits } from '../protocol.js';
@@ -9,6 +10,16 @@ import type { QueueInfo } from '../types/client.js';
 import type { Starts } from './rate.js';
 
 const SLOTS_PREFIX = 'job-slots:';
+
+/** The rows of the permits that are out. */
+export const HOLDER_ROWS = 'p/';
+export const HOLDER_ROWS_END = 'p0';
+
+export type Holder = [member: number, runId: string, ticket: string];
+
+export function unpackHolder(row: Uint8Array): Holder {
+  return unpackRecord(row) as Holder;
+}
 
 export interface JobState {
   job: string;

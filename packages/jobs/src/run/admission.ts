@@ -130,6 +130,12 @@ export class Admission {
     this.permit = request;
   }
 
+  /** What the run waits for is behind the permit that it holds. Tells whether it gave that up. */
+  makeWay(ticket: string): boolean {
+    const { record, attempt } = this.run;
+    return ticket === record.ticket && attempt?.makeWay?.() === true;
+  }
+
   releaseSlot(): void {
     const { slots } = this.run.silo;
     if (this.claim) slots.withdraw(this.claim);

@@ -10,6 +10,8 @@ export interface Attempt {
   readonly isWorking: boolean;
   /** The history or the admission may have changed. */
   poke(): void;
+  /** If it waits for other runs, gives up its permit for this wait and later ones, and says so. */
+  makeWay?(): boolean;
   /** It is over. With a reason, its signal aborts. */
   close(reason?: Error): void;
 }

@@ -14,6 +14,7 @@ export function serve(run: Run, request: Request): void {
   const { method, args } = request;
   if (method === 'start') start(run, request, args[0] as RunSpec, args[1] as Wait);
   else if (method === 'permit') run.admission.offer(request, args[0] as string);
+  else if (method === 'makeWay') request.resolve(run.admission.makeWay(args[0] as string));
   else if (method === 'settle') settle(run, request, args[0] as Link, args[1] as Outcome);
   else if (method === 'take') take(run, request, args[0] as string);
   else if (method === 'alias')

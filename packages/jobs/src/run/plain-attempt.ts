@@ -84,6 +84,14 @@ export class PlainAttempt extends Scope implements Attempt {
     }
   }
 
+  makeWay(): boolean {
+    // With its last result in, it only waits for a slot.
+    if (this.waits === 0 || this.isRegaining) return false;
+    this.sharesGate = true;
+    this.run.admission.releasePermit();
+    return true;
+  }
+
   close(reason?: Error): void {
     this.isClosed = true;
     this.budget?.pause();

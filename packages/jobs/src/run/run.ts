@@ -135,7 +135,7 @@ export class Run extends RunStage implements Resident {
   /** A plain attempt cannot move, so its permit and its cancel must reach it here. */
   needsWhileStopping(method: string): boolean {
     const isAtWork = this.attempt !== undefined && !this.record.isDurable;
-    return isAtWork && (method === 'permit' || method === 'cancel');
+    return isAtWork && (method === 'permit' || method === 'makeWay' || method === 'cancel');
   }
 
   closed(): void {

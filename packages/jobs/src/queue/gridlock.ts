@@ -1,0 +1,111 @@
+// Finds the holders of a full queue's permits that wait, through any chain of runs and other
+// queues, for a run that waits in this one. They are asked to give up their permits meanwhile.
+
+import { backoffMs } from '#core';
+import type { ExtensionHost } from '#runtime/extension';
+import { FOREVER } from '../client/gateway.js';
+import { isFinished, JOB_PREFIX, QUEUE, RUN } from '../names.js';
+import { type RunRecord, unpackRun } from '../stored/record.js';
+import { ignore } from '../values.js';
+import { HOLDER_ROWS, HOLDER_ROWS_END, unpackHolder } from './state.js';
+
+export interface Loan {
+  job: string;
+  runId: string;
+  ticket: string;
+}
+
+const PAUSE_MIN_MS = 10;
+const PAUSE_MAX_MS = 1000;
+const PAUSE_PER_RUN_READ_MS = 1;
+
+export class Gridlock {
+  private isWatching = false;
+  private fruitlessChecks = 0;
+  private runsRead = 0;
+
+  constructor(
+    private readonly host: ExtensionHost,
+    private readonly queue: string,
+    private readonly loans: ReadonlySet<Loan>,
+    /** Whether runs wait for permits to come back. */
+    private readonly isBlocked: () => boolean,
+  ) {}
+
+  /** Only loans that outlast a pause are looked at, so a queue that flows reads next to nothing. */
+  watch(): void {
+    if (this.isWatching || !this.isBlocked()) return;
+    this.isWatching = true;
+    const earlier = [...this.loans];
+    const pauseMs =
+      backoffMs(this.fruitlessChecks + 1, PAUSE_MIN_MS, PAUSE_MAX_MS) +
+      this.runsRead * PAUSE_PER_RUN_READ_MS;
+    this.host.systemClock.after(pauseMs, async () => {
+      this.runsRead = 0;
+      const lasting = this.isBlocked() ? earlier.filter((loan) => this.loans.has(loan)) : [];
+      const hasFreed = await this.free(lasting).catch(() => false);
+      this.fruitlessChecks = hasFreed ? 0 : this.fruitlessChecks + 1;
+      this.isWatching = false;
+      this.watch();
+    });
+  }
+
+  private async free(loans: Loan[]): Promise<boolean> {
+    const stuck = await this.findStuck(loans.map(({ runId }) => runId));
+    const asks = loans
+      .filter(({ runId }) => stuck.has(runId))
+      .map(({ job, runId, ticket }) =>
+        this.host.call(RUN, runId, 'makeWay', [ticket], { needs: JOB_PREFIX + job }).catch(ignore),
+      );
+    return (await Promise.all(asks)).includes(true);
+  }
+
+  /**
+   * A record shows only its first open steps. That is enough: in a deadlock the others end, or
+   * the first are stuck too.
+   */
+  private async findStuck(runIds: string[]): Promise<Set<unknown>> {
+    const ownHolders = new Set([...this.loans].map(({ runId }) => runId));
+    const holders = new Map<string, ReadonlySet<string>>([[this.queue, ownHolders]]);
+    // A run is a node by its id, and a queue by its set of holders.
+    const awaitedBy = new Map<unknown, unknown[]>(runIds.map((id) => [id, []]));
+    let unread = runIds;
+    const link = (waiter: unknown, awaited: string | ReadonlySet<string>): void => {
+      const waiters = awaitedBy.get(awaited);
+      if (waiters) return void waiters.push(waiter);
+      awaitedBy.set(awaited, [waiter]);
+      if (typeof awaited === 'string') unread.push(awaited);
+      else if (awaited !== ownHolders) for (const holder of awaited) link(awaited, holder);
+    };
+    while (unread.length > 0) {
+      const ids = unread;
+      unread = [];
+      this.runsRead += ids.length;
+      for (const [i, bytes] of (await this.host.peek(RUN, ids)).entries()) {
+        if (!bytes) continue;
+        const [id, record] = [ids[i] as string, unpackRun(bytes)];
+        for (const awaited of runsAwaitedBy(record)) link(id, awaited);
+        const queue = record.place?.[0];
+        if (queue === undefined) continue;
+        const ahead = holders.get(queue) ?? (await this.holdersOf(queue));
+        holders.set(queue, ahead);
+        if (!ahead.has(id)) link(id, ahead);
+      }
+    }
+    const stuck = new Set<unknown>([ownHolders]);
+    for (const node of stuck) for (const waiter of awaitedBy.get(node) ?? []) stuck.add(waiter);
+    return stuck;
+  }
+
+  private async holdersOf(queue: string): Promise<Set<string>> {
+    const query = { from: HOLDER_ROWS, to: HOLDER_ROWS_END, limit: FOREVER };
+    const rows = await this.host.peekRows(QUEUE, queue, query);
+    return new Set(rows.map(([, value]) => unpackHolder(value)[1]));
+  }
+}
+
+function runsAwaitedBy({ aliasOf, status, openSteps = [] }: RunRecord): string[] {
+  if (aliasOf !== undefined) return [aliasOf];
+  if (isFinished(status)) return [];
+  return openSteps.flatMap(([, kind, , runId]) => (kind === 'trigger' ? [] : (runId ?? [])));
+}
