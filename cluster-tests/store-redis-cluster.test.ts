@@ -1,5 +1,6 @@
 // Redis Cluster: resharding, failover, and the loss of one primary's data.
 
+import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { startRedisCluster } from './support/redis-cluster.js';
 import { waitUntil } from './support/redis-process.js';
@@ -48,6 +49,67 @@ test('a slot in mid-move is never half seen, and one lost primary ends only its 
   expect(await writer.apply(claims.slice(-2))).toEqual([granted(1, 'made'), 'epochOver']);
   expect((await TestWriter.join(store, 'b')).writer.epoch).toBe(writer.writer.epoch);
   expect(await writer.apply(claim(still))).toEqual([granted(0)]);
+});
+
+function logTo(lines: string[]) {
+  return pino({ level: 'warn' }, { write: (line) => void lines.push(line) });
+}
+
+async function startHalfMoved(replicas: number) {
+  const cluster = await forThisTest(startRedisCluster({ replicas }));
+  const store = await open(cluster.target);
+  const writer = await TestWriter.join(store, 'a');
+  const ids = [...idsIn(0, 10), ...idsIn(15, 1)];
+  await applyUntilKnown(
+    writer,
+    ids.map((id) => create(id)),
+  );
+  const lines: string[] = [];
+  const idle = await open(cluster.target, { log: logTo(lines) });
+  const move = await cluster.beginMove(0);
+  expect(await move.moveKeys(5)).toBe(5);
+  const claims = ids.map((id) => claim(id));
+  const heldBack = [...Array(10).fill('unknown'), granted(1, 'made')];
+  return { cluster, store, idle, lines, writer, move, ids, claims, heldBack };
+}
+
+test('after an abandoned move no key looks deleted, and a new move ends the wait', async () => {
+  const { cluster, idle, lines, writer, move, ids, claims, heldBack } = await startHalfMoved(0);
+  expect(await writer.apply(claims)).toEqual(heldBack);
+  await move.abandon();
+  expect(await writer.apply(claims)).toEqual(heldBack);
+  await waitUntil('an idle reader notices', async () => lines.join().includes('is split'));
+  const refusals = [idle, await open(cluster.target)].map((store) =>
+    expect(store.readRecords(ids.map(at))).rejects.toThrow('Slot 512 is split'),
+  );
+  await Promise.all(refusals);
+
+  await cluster.reshard([0]);
+  expect(await applyUntilKnown(writer, claims)).toEqual(claims.map(() => granted(1, 'made')));
+});
+
+test('nor after the source of a move has failed over', async () => {
+  const { cluster, store, writer, claims, heldBack } = await startHalfMoved(1);
+  const source = await cluster.primaryOf(0);
+  const port = Number(/port=(\d+)/.exec(await source.command('info', 'replication'))?.[1]);
+  const rerouted = new Promise<void>((resolve) => store.onReconnect(resolve));
+  await cluster.servers.find((server) => server.port === port)?.command('cluster', 'failover');
+  await rerouted;
+  // The target keeps naming the old source, so the route goes to and fro. Each way must refuse.
+  for (let tries = 0; tries < 20; tries++) expect(await writer.apply(claims)).toEqual(heldBack);
+});
+
+test('a user who may not search for moved keys still works', async () => {
+  const cluster = await forThisTest(startRedisCluster());
+  for (const server of cluster.servers) {
+    const rules = ['on', '>word', '~windrow:*', '+@all', '-cluster', '+cluster|slots'];
+    await server.command('acl', 'setuser', 'app', ...rules);
+  }
+  const lines: string[] = [];
+  const log = logTo(lines);
+  const store = await open({ ...cluster.target, username: 'app', password: 'word' }, { log });
+  expect(await (await TestWriter.join(store, 'a')).apply(create('x'))).toEqual(['done']);
+  expect(lines).toEqual([expect.stringContaining('Allow CLUSTER NODES')]);
 });
 
 test('neither a frozen primary nor a killed one loses anything', async () => {

@@ -8,6 +8,8 @@ import { freePort, LOOPBACK, QUICK_SYNC, waitUntil } from './redis-process.js';
 export interface SlotMove {
   /** Moves up to this many keys. Resolves to how many it moved. */
   moveKeys(count: number): Promise<number>;
+  /** Makes both primaries forget the move, and leaves the keys where they are. */
+  abandon(): Promise<void>;
   /** Moves the rest, and hands the slot over. */
   finish(): Promise<void>;
 }
@@ -150,6 +152,9 @@ async function beginSlotMove(
   };
   return {
     moveKeys,
+    async abandon() {
+      for (const server of [to, from]) await server.command('cluster', 'setslot', slot, 'stable');
+    },
     async finish() {
       while ((await moveKeys(100)) > 0);
       for (const server of new Set([to, from, ...primaries])) {

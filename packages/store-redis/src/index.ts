@@ -40,7 +40,7 @@ export async function openRedisStore(
   const settings: LinkSettings = { log, minReplicas, onReconnect };
   const topology =
     parsed.kind === 'cluster'
-      ? new RedisCluster(parsed.seeds, parsed.access, settings)
+      ? new RedisCluster(parsed.seeds, parsed.access, settings, keys)
       : new SinglePrimary(parsed.endpoint, settings);
   try {
     await topology.open();

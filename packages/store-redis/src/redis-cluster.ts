@@ -4,14 +4,21 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { RedisOptions } from 'ioredis';
 import { ConfigurationError, StoreUnavailableError } from '#core';
-import { MEMBERSHIP_SHARD, SHARD_SLOTS } from './keys.js';
+import { type ClusterNode, parseNodes } from './cluster-nodes.js';
+import { type Keys, MEMBERSHIP_SHARD, SHARD_SLOTS } from './keys.js';
 import { Link, type LinkSettings, type ScriptCall } from './link.js';
 import { checkMode } from './server-info.js';
+import { SplitGuard, SplitSlotError } from './split-guard.js';
 import { type HostAndPort, labelOf } from './target.js';
 import type { Lane, Topology } from './topology.js';
 
-type SlotNode = [host: string | null, port: number];
+type SlotNode = [host: string | null, port: number, id: string];
 type SlotRange = [first: number, last: number, primary: SlotNode, ...replicas: SlotNode[]];
+
+interface ClusterMap {
+  ranges: SlotRange[];
+  nodes: ClusterNode[] | undefined;
+}
 
 const REFRESH_INTERVAL_MS = 1000;
 const REFRESH_TIMEOUT_MS = 500;
@@ -31,16 +38,25 @@ export class RedisCluster implements Topology {
   readonly #routes: (Link | undefined)[] = [];
   /** Every node that the last map named, and the seeds. */
   #known: HostAndPort[];
+  /** Also those with no slot, as the target of a move may be. */
+  #allPrimaries: HostAndPort[] = [];
+  readonly #guard: SplitGuard;
   #turn = 0;
   #refreshing: Promise<void> | undefined;
   #poll: NodeJS.Timeout | undefined;
   #isClosed = false;
 
-  constructor(seeds: HostAndPort[], access: RedisOptions, settings: LinkSettings) {
+  constructor(seeds: HostAndPort[], access: RedisOptions, settings: LinkSettings, keys: Keys) {
     this.#seeds = seeds;
     this.#known = seeds;
     this.#access = access;
     this.#settings = settings;
+    this.#guard = new SplitGuard(
+      keys,
+      settings.log,
+      (shard) => this.#routes[shard],
+      () => (this.#isClosed ? [] : this.#allPrimaries.map((node) => this.#linkTo('data', node))),
+    );
   }
 
   async open(): Promise<void> {
@@ -48,25 +64,29 @@ export class RedisCluster implements Topology {
       const link = this.#linkTo('data', seed);
       await link.opened();
       checkMode(await link.info(), link.label, true);
-      return { seed, ranges: await link.command<SlotRange[]>('cluster', 'slots') };
+      return { seed, map: await this.#mapFrom(link) };
     });
-    const { seed, ranges } = await Promise.any(attempts).catch(({ errors }: AggregateError) => {
+    const { seed, map } = await Promise.any(attempts).catch(({ errors }: AggregateError) => {
       throw errors.find((error) => error instanceof ConfigurationError) ?? errors[0];
     });
-    this.#adopt(ranges, seed);
+    this.#adopt(map, seed);
     await Promise.all(SHARD_SLOTS.map((_, shard) => this.#routeOf(shard).opened()));
-    this.#poll = setInterval(() => this.#refresh(), REFRESH_INTERVAL_MS).unref();
+    const poll = (): Promise<void> => this.#refresh().then(() => this.#guard.search());
+    this.#poll = setInterval(poll, REFRESH_INTERVAL_MS).unref();
   }
 
   async run<Reply>(_lane: Lane, shard: number, call: ScriptCall): Promise<Reply> {
     for (let retries = 0; ; retries++) {
       try {
+        if (!this.#guard.isClear(shard)) await this.#guard.check(shard);
         return await this.#routeOf(shard).run<Reply>(call);
       } catch (error) {
         const refreshed = this.#refresh();
+        const isMoving = SLOT_IS_MOVING.test(`${(error as Error).cause}`);
+        if (isMoving) this.#guard.doubt(shard);
         // A batch is not held back, since the outcomes of its other partitions would wait too.
         const canWait = call.script !== 'apply' && retries < RETRIES_MAX;
-        if (!canWait || !SLOT_IS_MOVING.test(`${(error as Error).cause}`)) throw error;
+        if (!canWait || !(isMoving || error instanceof SplitSlotError)) throw error;
         await refreshed;
         await delay(RETRY_DELAY_MS);
       }
@@ -116,14 +136,22 @@ export class RedisCluster implements Topology {
     if (this.#isClosed) return;
     const node = this.#known[this.#turn++ % this.#known.length] as HostAndPort;
     const link = this.#linkTo('data', node);
-    const asking = (link.isUp ? Promise.resolve() : link.opened()).then(() =>
-      link.command<SlotRange[]>('cluster', 'slots'),
-    );
-    const ranges = await Promise.race([asking, delay(REFRESH_TIMEOUT_MS, [], { ref: false })]);
-    if (ranges.length > 0 && !this.#isClosed) this.#adopt(ranges, node);
+    const asking = (link.isUp ? Promise.resolve() : link.opened()).then(() => this.#mapFrom(link));
+    const map = await Promise.race([asking, delay(REFRESH_TIMEOUT_MS, undefined, { ref: false })]);
+    if (map?.ranges.length && !this.#isClosed) this.#adopt(map, node);
   }
 
-  #adopt(ranges: SlotRange[], source: HostAndPort): void {
+  async #mapFrom(link: Link): Promise<ClusterMap> {
+    const [ranges, nodes] = await Promise.all([
+      link.command<SlotRange[]>('cluster', 'slots'),
+      link
+        .command<string>('cluster', 'nodes')
+        .then(parseNodes, (error) => this.#guard.onNoAnswer(error)),
+    ]);
+    return { ranges, nodes };
+  }
+
+  #adopt({ ranges, nodes }: ClusterMap, source: HostAndPort): void {
     const addressOf = ([host, port]: SlotNode): HostAndPort => ({
       host: host || source.host,
       port,
@@ -136,9 +164,17 @@ export class RedisCluster implements Topology {
       const lane = shard === MEMBERSHIP_SHARD ? 'membership' : 'data';
       const link = this.#linkTo(lane, addressOf(primary));
       link.expectsReplicas = replicas.length > 0;
+      if (this.#routes[shard] !== link) this.#guard.doubt(shard);
       this.#routes[shard] = link;
     }
-    const named = ranges.flatMap(([, , ...nodes]) => nodes.map(addressOf));
+    const serving = ranges.flatMap(([, , ...servers]) => servers);
+    const named = serving.map(addressOf);
+    this.#allPrimaries =
+      nodes
+        ?.filter((node) => node.isLivePrimary)
+        .map(({ id, address: { host, port } }) =>
+          addressOf(serving.find((node) => node[2] === id) ?? [host, port, id]),
+        ) ?? this.#allPrimaries;
     const known = new Map([...named, ...this.#seeds].map((node) => [labelOf(node), node]));
     this.#known = [...known.values()];
     this.#retireLinks(before);
@@ -150,7 +186,9 @@ export class RedisCluster implements Topology {
 
   /** Closing the link to a deposed primary also fails what still waits for it. */
   #retireLinks(formerRoutes: (Link | undefined)[]): void {
-    const known = new Set(this.#known.map((node) => linkKey('data', node)));
+    const known = new Set(
+      [...this.#known, ...this.#allPrimaries].map((node) => linkKey('data', node)),
+    );
     for (const [key, link] of this.#links) {
       if (this.#routes.includes(link) || (known.has(key) && !formerRoutes.includes(link))) continue;
       link.close();
