@@ -17,14 +17,17 @@ function meter() {
 
 describe('slots', () => {
   test('runs beyond jobConcurrency wait in the store, and a new silo takes them', async () => {
-    const gate = latch();
+    const [gate, allStarted] = [latch(), latch()];
     const started: number[] = [];
     const gated = job('Gated', (_ctx, n: number) => started.push(n) && gate.opened);
-    const quick = job('Gated', (_ctx, n: number) => void started.push(n));
+    const quick = job('Gated', (_ctx, n: number) => {
+      if (started.push(n) === 6000) allStarted.open();
+    });
     const { cluster, jobs } = await setUp({ jobs: [gated], jobConcurrency: 2 });
     await jobs.triggerBatch(gated, range(6000));
     expect((await jobs.counts()).Gated).toMatchObject({ running: 2, pending: 5998 });
     await cluster.addSilo({ jobs: [quick], jobConcurrency: 64 });
+    await allStarted.opened;
     await eventually(async () => (await jobs.counts()).Gated).toMatchObject({
       running: 2,
       succeeded: 5998,
