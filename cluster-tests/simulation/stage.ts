@@ -1,4 +1,4 @@
-// Runs one scripted scenario on a simulated cluster, with no faults but those that it deals.
+// Plays one scenario on a simulated cluster. It fails if it has not ended in two simulated minutes.
 
 import { expect } from 'vitest';
 import { sleep } from '#core';

@@ -108,7 +108,10 @@ export class Admission {
     run.record.isParked = true;
     run.record.status = 'pending';
     run.touch();
-    run.cell.whenDurable(() => run.silo.backlog.notice(run.record.priority));
+    run.cell.whenDurable(() => {
+      run.silo.news.noteParked(run.record.job);
+      run.silo.backlog.notice(run.record.priority);
+    });
   }
 
   unpark(): void {
@@ -125,6 +128,12 @@ export class Admission {
     }
     this.permit?.resolve(false);
     this.permit = request;
+  }
+
+  /** What the run waits for is behind the permit that it holds. Tells whether it gave that up. */
+  makeWay(ticket: string): boolean {
+    const { record, attempt } = this.run;
+    return ticket === record.ticket && attempt?.makeWay?.() === true;
   }
 
   releaseSlot(): void {
