@@ -21,6 +21,7 @@ export class Settler {
   /** Work that has outlasted the patience, and has not ended since. */
   #blocked = new Set<unknown>();
   #isRestless = false;
+  #commitCount = 0;
 
   constructor(clock: WatchedClock, runtimes: () => SiloRuntime[]) {
     this.#clock = clock;
@@ -31,9 +32,14 @@ export class Settler {
     this.#cells.watch(runtime);
   }
 
+  noteCommit(): void {
+    this.#commitCount += 1;
+  }
+
   async settle(): Promise<void> {
     const startedAt = this.#clock.monotonic();
     const firstSeenAt = new Map<unknown, number>();
+    let lastProgress = 0;
     for (let calmPasses = 0; ; ) {
       await setImmediate();
       const now = this.#clock.monotonic();
@@ -43,9 +49,12 @@ export class Settler {
         // Background work and streams keep a grain busy, and may loop.
         this.#isRestless =
           tookMs > WORK_MAX_MS || (tookMs > PATIENCE_MS && this.#cells.hasBusyGrain());
-        firstSeenAt.clear();
         continue;
       }
+      // Steps alone show nothing: silos poll the store and each other when they have no work.
+      const progress = this.#progress();
+      if (progress !== lastProgress && !this.#isRestless) firstSeenAt.clear();
+      lastProgress = progress;
       const awaited = this.#unblockedWork();
       if (awaited.length === 0) {
         if (!isStepping) this.#isRestless = false;
@@ -63,6 +72,11 @@ export class Settler {
       const still = new Set(this.#unblockedWork());
       for (const work of firstSeenAt.keys()) if (!still.has(work)) firstSeenAt.delete(work);
     }
+  }
+
+  /** Rises with each commit and each answer. */
+  #progress(): number {
+    return this.#runtimes().reduce((sum, { core }) => sum + core.counters.calls, this.#commitCount);
   }
 
   async #nextStep(until: number): Promise<void> {

@@ -179,6 +179,20 @@ test('a blocked turn and an endless background loop hold up no tick', async () =
   await waiting;
 });
 
+test("the silos' own polling does not keep settle waiting for a blocked attempt", async () => {
+  const blocked = job('Blocked', (ctx) => once(ctx.signal, 'abort'));
+  const run = await (await start({ jobs: [blocked], silos: 2 })).jobs.trigger(blocked);
+  // Each of these reaches the silos, and neither commits nor runs a method.
+  let pollCount = 0;
+  const polling = setInterval(() => {
+    if (++pollCount === 8_000) void run.cancel();
+    else void cluster.client.admin.stats();
+  }, 1);
+  await cluster.settle().finally(() => clearInterval(polling));
+  expect((await run.info()).status).toBe('running');
+  await run.cancel();
+});
+
 test('retries, timeouts and retention run on virtual time', async () => {
   const flaky = job(
     'Flaky',

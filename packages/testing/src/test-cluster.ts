@@ -226,7 +226,10 @@ export class TestCluster {
   #environment(onClose: () => void): Environment {
     const store = openMemoryStore(this.#database, CLUSTER);
     const apply = store.apply.bind(store);
-    store.apply = async (batch) => (await apply(batch)).map(withoutBlame);
+    store.apply = async (batch) => {
+      if (batch.operations.some(({ kind }) => kind === 'commit')) this.#settler.noteCommit();
+      return (await apply(batch)).map(withoutBlame);
+    };
     return {
       store,
       network: this.#network,
