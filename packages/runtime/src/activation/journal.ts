@@ -115,14 +115,14 @@ export class Journal extends Fields {
 
   /** Whether the turn changed nothing, and a snapshot now could take half of other work. */
   #mayLeaveUnsaved(turn: Turn, mustUndo: boolean): boolean {
-    const before = turn.notes?.stateBefore;
+    const before = turn.notes?.isEntangled ? undefined : turn.notes?.stateBefore;
     return before !== undefined && (mustUndo || !this.#isClear) && this.isAt(before);
   }
 
   /** Whether all that is unsaved was changed by the turn before its first await. */
   #ownsAllChanges({ notes }: Turn, isBrief: boolean): boolean {
     if (notes?.stateBefore === undefined || !this.#isClean(notes.stateBefore)) return false;
-    return isBrief || this.isAt(notes.stateAtAwait ?? []);
+    return isBrief || (!notes.isEntangled && this.isAt(notes.stateAtAwait ?? []));
   }
 
   #holdBack(turn: Turn, failure: Failure | undefined): void {
@@ -171,9 +171,16 @@ export class Journal extends Fields {
     return undefined;
   }
 
+  /** Whether other work has unsaved writes, so that a clean state may be the sum of two changes. */
+  #mayHaveCanceled(turn: Turn | undefined): boolean {
+    const { mailbox, scheduler } = this.#activation;
+    if (turn?.notes?.isEntangled || this.heldBack !== undefined) return true;
+    return [...(mailbox?.suspended ?? [])].some((each) => scheduler.entanglements.hasWritten(each));
+  }
+
   /** Returns false, and does nothing, if that could erase the changes of other work too. */
   #undo(turn: Turn | undefined, isBrief: boolean): boolean {
-    if (this.#isClean(this.mark())) return true;
+    if (this.#isClean(this.mark()) && !this.#mayHaveCanceled(turn)) return true;
     const { mailbox, parts } = this.#activation;
     const isOwnCounted = turn?.isRunning && !turn.isReadOnly;
     const othersCount =

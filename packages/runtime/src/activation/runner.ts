@@ -87,6 +87,7 @@ export abstract class Runner implements Runnable {
     mailbox.count(turn, -1);
     mailbox.suspended?.delete(turn);
     turn.clearDeadline();
+    if (turn.notes?.stateAtAwait) this.scheduler.entanglements.forget(turn);
     if (turn.outgoing !== undefined) this.scheduler.calling.delete(turn);
     if (mailbox.untracked === turn) mailbox.untracked = undefined;
     else this.scheduler.trackedCount -= 1;
@@ -142,7 +143,10 @@ export abstract class Runner implements Runnable {
     const { scheduler } = this;
     mailbox.suspended ??= new Set();
     mailbox.suspended.add(turn);
-    if (turn.notes?.stateBefore && !turn.isReadOnly) turn.notes.stateAtAwait = this.journal.mark();
+    if (turn.notes?.stateBefore && !turn.isReadOnly) {
+      turn.notes.stateAtAwait = this.journal.mark();
+      scheduler.entanglements.watch(turn, turn.notes.stateBefore, turn.notes.stateAtAwait);
+    }
     if (isTracked) scheduler.trackedCount += 1;
     else mailbox.untracked = turn;
     if (!turn.notes?.isEndless) {

@@ -4,6 +4,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Clock } from '#core';
 import { Deadlines } from '../deadlines.js';
+import { Entanglements } from './entanglement.js';
 import type { Turn } from './turn.js';
 
 const SLICE_MS = 8;
@@ -19,6 +20,7 @@ export class Scheduler {
   readonly turnDeadlines: Deadlines;
   /** The running turns that have made calls, and so may be part of a deadlock. */
   readonly calling = new Set<Turn>();
+  readonly entanglements = new Entanglements(() => this.#storage.getStore());
   /** Turns and background work that are being followed across their awaits. */
   trackedCount = 0;
   /** Whether turns must be followed, because stale context may be about. */
