@@ -19,6 +19,7 @@ interface Trace {
 export class Entanglements {
   readonly #traces = new Map<Turn, Trace>();
   readonly #hook: AsyncHook;
+  #isOn = false;
 
   /** `current` gives the turn that a continuation belongs to. */
   constructor(current: () => Turn | undefined) {
@@ -28,11 +29,23 @@ export class Entanglements {
     });
   }
 
+  /** Call before a turn that may need watching starts: hooks miss the promises made before them. */
+  prepare(): void {
+    if (!this.#isOn) this.#hook.enable();
+    this.#isOn = true;
+  }
+
+  /** Hooks slow every promise in the process. */
+  restIfUnused(): void {
+    if (!this.#isOn || this.#traces.size > 0) return;
+    this.#hook.disable();
+    this.#isOn = false;
+  }
+
   /** For a turn that has reached its first await. */
   watch(turn: Turn, stateBefore: unknown[], last: unknown[]): void {
     const hasWritten = !areSame(stateBefore, last);
     this.#traces.set(turn, { last, hasWritten, haveOthersWritten: false, lookCount: 0 });
-    if (this.#traces.size === 1) this.#hook.enable();
   }
 
   hasWritten(turn: Turn): boolean {
@@ -40,7 +53,7 @@ export class Entanglements {
   }
 
   forget(turn: Turn): void {
-    if (this.#traces.delete(turn) && this.#traces.size === 0) this.#hook.disable();
+    this.#traces.delete(turn);
   }
 
   #look(turn: Turn | undefined, blamed: 'hasWritten' | 'haveOthersWritten'): void {

@@ -119,6 +119,7 @@ export abstract class Runner implements Runnable {
       : mailbox.guardCount + mailbox.exclusiveCount > 0 ||
         (turn.isUndoable && (mailbox.writerCount > 0 || this.hasBackground()));
     if (isCompared) turn.note().stateBefore = this.journal.mark();
+    if (isCompared && !turn.isReadOnly) scheduler.entanglements.prepare();
     const isPlain = turn.mode === Mode.exclusive && !turn.isGuarded && turn.headers === undefined;
     const isTracked = !isPlain || scheduler.isTracking || this.type.tracksTurns;
     mailbox.count(turn, 1);

@@ -73,11 +73,13 @@ export class Scheduler {
   restIfUnused(): void {
     if (this.isTracking && !this.#wasUsed && this.trackedCount === 0) this.rest();
     this.#wasUsed = false;
+    this.entanglements.restIfUnused();
   }
 
   rest(): void {
     this.isTracking = false;
     this.#storage.disable();
+    this.entanglements.restIfUnused();
   }
 
   #drain = (): void => {
