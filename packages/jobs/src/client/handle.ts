@@ -1,6 +1,7 @@
 // A run's handle: the same for a client and inside a job.
 
 import { checkKey, checkOptionNames, toWholeNumber } from '#core';
+import { DEDUPE } from '../names.js';
 import type { CancelOrder, RunSpec } from '../protocol.js';
 import type {
   HistoryEntry,
@@ -10,6 +11,7 @@ import type {
   WatchEvent,
   WatchOptions,
 } from '../types/run.js';
+import { dedupeKey } from './gateway.js';
 import { readHistory } from './history.js';
 import { toInfo } from './info.js';
 import { attempt, type RunPort, type Work } from './port.js';
@@ -110,7 +112,11 @@ export class Handle<Output> implements RunHandle<Output> {
   resume(): Promise<void> {
     return this.#step(() =>
       this.#perform('resume', [], async (gateway, token) => {
-        await gateway.call(this.id, 'resume', [token]);
+        const [runId, { job, dedupe }] = await gateway.read(this.id);
+        await gateway.call(runId, 'resume', [token]);
+        if (dedupe === undefined) return;
+        // The run asks for its key too, but a trigger that follows this call could overtake that.
+        await gateway.client.call(DEDUPE, dedupeKey(job, dedupe), 'retake', [runId]);
       }),
     );
   }

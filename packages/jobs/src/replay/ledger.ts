@@ -1,15 +1,16 @@
 // What a history adds up to. Pure: the same entries give the same ledger, live and after a load.
 
-import Denque from 'denque';
 import type {
   CancelEntry,
   Entry,
   EventEntry,
   FailureEntry,
   ResultEntry,
+  ReuseEntry,
   StepEntry,
 } from '../stored/entries.js';
 import type { StepKind } from '../types/run.js';
+import { Events } from './events.js';
 import { Spares } from './spares.js';
 
 export interface Step {
@@ -40,6 +41,10 @@ function mayHaveTakenEffect({ entry, result }: Step): boolean {
   return entry.kind === 'handle' || (entry.kind === 'call' && (!result || result.isInDoubt));
 }
 
+function stepsOf(deliveries: Delivery[]): number[] {
+  return deliveries.flatMap((it) => (it.type === 'result' ? it.step : []));
+}
+
 export class Ledger {
   /** In the order that a replay must ask for them. */
   steps: Step[] = [];
@@ -49,10 +54,7 @@ export class Ledger {
   failures = 0;
   /** How many deliveries the last failure left as they were. */
   rewoundTo = Number.POSITIVE_INFINITY;
-  /** By name, oldest first: events that no wait has taken. */
-  private events: Map<string, Denque<EventEntry>> | undefined;
-  private eventTimes: Map<string, number> | undefined;
-  eventsWaiting = 0;
+  private events: Events | undefined;
   private spares: Spares | undefined;
 
   constructor(private readonly isDurable: boolean) {}
@@ -69,17 +71,14 @@ export class Ledger {
           since: entry.at,
           result: undefined,
         });
-      case 'reuse': {
-        const step = this.spares?.take(entry.step) as Step;
-        step.cause = entry.cause;
-        step.since = entry.at;
-        return this.add(step);
-      }
+      case 'reuse':
+        return this.reuse(entry);
       case 'result':
         this.settle(entry);
         break;
       case 'event':
-        this.keep(entry);
+        this.events ??= new Events();
+        this.events.keep(entry);
         break;
       case 'cancel':
         this.deliveries.push(entry);
@@ -90,25 +89,36 @@ export class Ledger {
     return undefined;
   }
 
+  get eventsWaiting(): number {
+    return this.events?.waitingCount ?? 0;
+  }
+
   nextEvent(name: string): EventEntry | undefined {
-    return this.events?.get(name)?.peekFront();
+    return this.events?.next(name);
   }
 
   hasEvent(token: string): boolean {
-    return this.eventTimes?.has(token) === true;
+    return this.events?.has(token) === true;
   }
 
-  /** What a new generation inherits: waiting events, and the latest tokens since `time`. */
-  eventsToCarry(time: number, tokensMax: number): EventEntry[] {
-    const waiting = [...(this.events?.values() ?? [])].flatMap((queue) => queue.toArray());
-    const carried = new Set(waiting.map((event) => event.token));
-    const taken = [...(this.eventTimes ?? [])]
-      .filter(([token, at]) => at >= time && !carried.has(token))
-      .slice(-tokensMax)
-      .map(
-        ([token, at]): EventEntry => ({ type: 'event', at, token, name: '', payload: undefined }),
-      );
-    return [...taken, ...waiting];
+  /** What a new generation inherits, once the handler has been given `seen` deliveries. */
+  eventsToCarry(seen: number, time: number, tokensMax: number): EventEntry[] {
+    return this.events?.toCarry(stepsOf(this.deliveries.slice(seen)), time, tokensMax) ?? [];
+  }
+
+  /** The steps that a cancel spoiled. `undefined` if the handler has answered it with steps. */
+  spoiledByCancel(): number[] | undefined {
+    const at = this.deliveries.findIndex(({ type }) => type === 'cancel');
+    if (at >= 0 && this.steps.some(({ cause, entry }) => cause > at && !isInstant(entry.kind))) {
+      return undefined;
+    }
+    const late = new Set(at < 0 ? [] : stepsOf(this.deliveries.slice(at)));
+    const isSpoiled = ({ entry: { id, kind, details }, result }: Step): boolean => {
+      if (kind === 'call' || kind === 'handle' || details?.isUncancelable) return false;
+      if (result?.isError) return late.has(id);
+      return kind === 'trigger' && details?.dedupe === undefined;
+    };
+    return this.steps.filter(isSpoiled).map(({ entry }) => entry.id);
   }
 
   /** A step that an earlier attempt took after its failure, and that need not be done again. */
@@ -124,9 +134,18 @@ export class Ledger {
   private add(step: Step): Step {
     const { kind, id } = step.entry;
     if (this.isDurable || !isInstant(kind)) this.steps.push(step);
-    if (step.result) this.deliveries.push(step.result);
-    else if (!isInstant(kind)) this.open.set(id, step);
+    if (!step.result && !isInstant(kind)) this.open.set(id, step);
     return step;
+  }
+
+  private reuse({ at, step: id, cause, keepsOrder }: ReuseEntry): Step {
+    const spares = this.spares as Spares;
+    const step = spares.take(id) as Step;
+    step.cause = cause;
+    step.since = at;
+    if (step.result && keepsOrder) spares.putInOrder(step.result, this.deliveries, cause);
+    else if (step.result) this.deliveries.push(step.result);
+    return this.add(step);
   }
 
   private settle(result: ResultEntry): void {
@@ -135,41 +154,33 @@ export class Ledger {
     this.open.delete(result.step);
     step.result = result;
     this.deliveries.push(result);
+    this.spares?.noteResult(result.step);
     // A wait that timed out has no value.
     if (step.entry.kind !== 'waitFor' || result.isError || result.value === undefined) return;
-    const queue = this.events?.get(step.entry.name);
-    if (queue?.shift()) this.eventsWaiting--;
-    if (queue?.isEmpty()) this.events?.delete(step.entry.name);
-  }
-
-  private keep(event: EventEntry): void {
-    this.eventTimes ??= new Map();
-    this.eventTimes.set(event.token, event.at);
-    if (event.payload === undefined) return;
-    this.events ??= new Map();
-    const queue = this.events.get(event.name) ?? new Denque();
-    this.events.set(event.name, queue);
-    queue.push(event);
-    this.eventsWaiting++;
+    this.events?.take(step.entry.name, result.step);
   }
 
   /**
    * Goes back to just before the first blamed failure. Steps asked for after it may have depended
    * on it, so they become spares: the next attempt gets their results if it asks for them again.
    */
-  private fail({ at, blamed, cancelsOpenSteps }: FailureEntry): void {
+  private fail({ at, blamed, cancelsOpenSteps, withdrawsCancel }: FailureEntry): void {
     this.failures++;
     this.rewoundTo = Number.POSITIVE_INFINITY;
     if (!this.isDurable) this.open.clear();
     if (!this.isDurable || !cancelsOpenSteps) return;
 
     const isBlamed = new Set(blamed);
-    const first = this.deliveries.findIndex((it) => it.type === 'result' && isBlamed.has(it.step));
+    const isUndone = (it: Delivery, ids: Set<number>): boolean =>
+      it.type === 'result' ? ids.has(it.step) : withdrawsCancel;
+    const first = this.deliveries.findIndex((it) => isUndone(it, isBlamed));
     const kept = first < 0 ? this.deliveries.length : first;
     const dropped = new Set(blamed);
     const steps = this.steps;
     this.steps = [];
     this.open.clear();
+    this.spares ??= new Spares();
+    this.spares.noteFailure(blamed, this.deliveries.slice(kept));
     for (const step of steps) {
       const { id, kind, details } = step.entry;
       const isRedone = isBlamed.has(id) || (!step.result && !details?.isUncancelable);
@@ -177,7 +188,6 @@ export class Ledger {
       if (isBlamed.has(id)) step.result = undefined;
       step.since = at;
       if (step.cause > kept) {
-        this.spares ??= new Spares();
         this.spares.add(step, this.stepBehind(step.cause));
         dropped.add(id);
       } else {
@@ -185,7 +195,7 @@ export class Ledger {
         if (!step.result && !isInstant(kind)) this.open.set(id, step);
       }
     }
-    this.deliveries = this.deliveries.filter((it) => it.type !== 'result' || !dropped.has(it.step));
+    this.deliveries = this.deliveries.filter((it) => !isUndone(it, dropped));
     this.rewoundTo = kept;
   }
 

@@ -42,6 +42,7 @@ export function start(run: Run, request: Request, spec: RunSpec, wait: Wait): vo
     if (!spec.isUnattended) throw error;
     run.silo.host.log.error({ err: error }, 'A trigger was dropped');
   }
+  if (spec.parent && run.record.cancelReason === PARENT_CANCELED) followRound(run, spec.parent);
   if (wait === 'no') run.admission.accept(request);
   else if (run.record.aliasOf !== undefined) passOn(run, request, 'result', [wait, spec.parent]);
   else awaitResult(run, request, wait, spec.parent);

@@ -80,7 +80,7 @@ export class Journal {
     record.nonce ??= silo.gateway.ids.next();
     const step = this.append(
       spare
-        ? { type: 'reuse', at, step: spare.entry.id, cause }
+        ? { type: 'reuse', at, step: spare.entry.id, cause, keepsOrder: true }
         : { type: 'step', at, id, cause, kind, name, input, details },
     ) as Step;
     record.steps = ledger.nextStep;
@@ -167,7 +167,8 @@ export class Journal {
   /** Begins a new generation. Only events that nobody has awaited come along. */
   clear(): void {
     const { record, cell, clock } = this.run;
-    const carried = this.ledger.eventsToCarry(clock.now() - EVENT_MEMORY_MS, EVENTS_REMEMBERED_MAX);
+    const since = clock.now() - EVENT_MEMORY_MS;
+    const carried = this.ledger.eventsToCarry(record.seen ?? 0, since, EVENTS_REMEMBERED_MAX);
     for (const key of this.rowKeys) cell.deleteRow(key);
     this.rowKeys = [];
     this.ledger = new Ledger(record.isDurable);

@@ -116,17 +116,28 @@ export function finishEnding(run: Run): void {
   }
 }
 
-/** Gives a run a new set of attempts. One that was canceled has compensated, so starts afresh. */
+/** Gives a run a new set of attempts. */
 export function reopen(run: Run, wasCanceled: boolean): void {
   const { record } = run;
-  if (wasCanceled) {
-    if (record.history) run.journal.clear();
-    record.cancelReason = record.cancelBelow = record.seen = record.nonce = undefined;
-  }
+  if (wasCanceled) withdrawCancel(run);
+  if (isFinished(record.status)) tellDedupe(run, 'retake');
   record.status = 'pending';
   record.attemptsForgiven = record.attempt;
   record.finishedAt = record.subscribers = record.restartsAfterCancel = undefined;
   run.touch();
+}
+
+/** A run that has compensated starts afresh. Any other keeps what it has done. */
+function withdrawCancel(run: Run): void {
+  const { record } = run;
+  const blamed =
+    record.isDurable && record.steps ? run.journal.ledger.spoiledByCancel() : undefined;
+  record.cancelReason = record.cancelBelow = undefined;
+  if (blamed) noteFailure(run, { next: 'canceled', reach: 'all', blamed });
+  else {
+    if (record.history) run.journal.clear();
+    record.seen = record.nonce = undefined;
+  }
 }
 
 function endCanceled(
@@ -156,7 +167,7 @@ function end(run: Run, ending: Ending, outcome: Uint8Array, abortReason?: Error)
   run.admission.release();
 }
 
-function noteFailure(run: Run, { blamed = [], reach }: Ending): void {
+function noteFailure(run: Run, { next, blamed = [], reach }: Ending): void {
   const { record } = run;
   record.subscribedBelow = undefined;
   // A lone failure of a plain job is all in the record already.
@@ -169,6 +180,7 @@ function noteFailure(run: Run, { blamed = [], reach }: Ending): void {
     error: record.outcome as Uint8Array,
     blamed,
     cancelsOpenSteps: reach !== 'none',
+    withdrawsCancel: next === 'canceled',
   });
   record.seen &&= Math.min(record.seen, run.journal.ledger.rewoundTo);
 }
@@ -189,14 +201,18 @@ function beginGeneration(run: Run): void {
 }
 
 function finish(run: Run, status: 'succeeded' | 'failed' | 'canceled'): void {
-  const { record, cell, silo } = run;
+  const { record, silo } = run;
   record.status = status;
   record.finishedAt = run.clock.now();
   record.notBefore = undefined;
   silo.countEnd(status);
   run.waiters.announceEnd(run.outcome);
+  tellDedupe(run, 'release');
+}
+
+function tellDedupe({ id, record, cell }: Run, method: 'release' | 'retake'): void {
   if (record.dedupe !== undefined)
-    cell.send(DEDUPE, dedupeKey(record.job, record.dedupe), 'release', [run.id]);
+    cell.send(DEDUPE, dedupeKey(record.job, record.dedupe), method, [id]);
 }
 
 function retryDelayMs(run: Run, policy: RetryPolicy, failures: number): number {

@@ -7,11 +7,15 @@ import { FOREVER } from '../client/gateway.js';
 import { isFinished, JOB_PREFIX } from '../names.js';
 import type { RunSpec } from '../protocol.js';
 import { isRefusal } from '../replay/blame.js';
-import { packVersioned, unpackVersioned } from '../stored/record.js';
+import { packVersioned, type RunRecord, unpackVersioned } from '../stored/record.js';
 import type { JobSilo } from './job-silo.js';
 
 const IDLE_MS = 1000;
 const RETRY_MS = 500;
+
+function isUnfinished(run: RunRecord | undefined): boolean {
+  return run !== undefined && !isFinished(run.status);
+}
 
 export class Dedupe implements Resident {
   private runId: string | undefined;
@@ -55,6 +59,7 @@ export class Dedupe implements Resident {
       const [runId, spec] = request.args as [string, RunSpec];
       try {
         if (request.method === 'release' && runId === this.runId) this.hold(undefined, undefined);
+        if (request.method === 'retake') await this.retake(runId);
         request.resolve(request.method === 'claim' ? await this.claim(runId, spec) : undefined);
       } catch (error) {
         request.reject(error);
@@ -72,7 +77,7 @@ export class Dedupe implements Resident {
     // A claim that is sent again after its run has ended must not take the key: no release follows.
     const mayRunAgain = spec.parent !== undefined && own?.status !== 'succeeded';
     if (own?.job === spec.job && isFinished(own.status) && !mayRunAgain) return runId;
-    if (holderId && holder && !isFinished(holder.status)) {
+    if (holderId && isUnfinished(holder)) {
       // A grain has already given out the id that it chose.
       if (spec.isUnattended && !own) {
         await this.silo.gateway.call(runId, 'alias', [spec.job, holderId], { timeoutMs: FOREVER });
@@ -82,6 +87,12 @@ export class Dedupe implements Resident {
     this.hold(runId, spec);
     await this.startRun();
     return runId;
+  }
+
+  /** For a run that has ended and goes on again. A newer run that has the key keeps it. */
+  private async retake(runId: string): Promise<void> {
+    const [own, holder] = await this.silo.gateway.peek(this.runId ? [runId, this.runId] : [runId]);
+    if (isUnfinished(own) && !isUnfinished(holder)) this.hold(runId, undefined);
   }
 
   private async startRun(): Promise<void> {

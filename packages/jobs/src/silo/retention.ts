@@ -138,8 +138,9 @@ export class Retention {
       if (run?.finishedAt === undefined || run.finishedAt > endedBy) return false;
       const joined = run.aliasOf === undefined ? undefined : others.get(run.aliasOf);
       if (joined) return (joined.finishedAt ?? Infinity) <= endedBy;
+      const mayGoOn = !!run.isTriggered || run.status !== 'succeeded';
       return !linksOf(run).some((link) =>
-        mayAsk(others.get(link[0]), link, link === run.parent && !!run.isTriggered),
+        mayAsk(others.get(link[0]), link, link === run.parent && mayGoOn),
       );
     });
   }
@@ -150,15 +151,12 @@ function linksOf(run: RunRecord | undefined): Link[] {
   return run?.parent ? [run.parent, ...subscribers] : subscribers;
 }
 
-function mayAsk(
-  parent: RunRecord | undefined,
-  [, nonce, step]: Link,
-  isTriggered: boolean,
-): boolean {
-  if (parent?.nonce !== nonce || parent.status === 'succeeded' || parent.status === 'canceled')
-    return false;
+function mayAsk(parent: RunRecord | undefined, [, nonce, step]: Link, mayGoOn: boolean): boolean {
+  if (parent?.nonce !== nonce || parent.status === 'succeeded') return false;
+  // Its own parent's retry may take it up again.
+  if (parent.status === 'canceled') return parent.parent !== undefined;
   // After a failure, a retry may ask for any step again.
-  if (isTriggered || parent.attempt > 1 || !parent.isAttemptOpen || parent.ending) return true;
+  if (mayGoOn || parent.attempt > 1 || !parent.isAttemptOpen || parent.ending) return true;
   const open = parent.openSteps ?? [];
   return open.some(([id]) => id === step) || step > (open[OPEN_STEPS_SHOWN - 1]?.[0] ?? Infinity);
 }

@@ -64,6 +64,8 @@ export interface FailureEntry {
   blamed: number[];
   /** False after a mismatch, which leaves open steps as they are. */
   cancelsOpenSteps: boolean;
+  /** The attempt was canceled, and the next goes on as if it had not been. */
+  withdrawsCancel: boolean;
 }
 
 /** A later attempt asked for a step that an earlier one took after its failure. */
@@ -72,6 +74,8 @@ export interface ReuseEntry {
   at: number;
   step: number;
   cause: number;
+  /** False in histories of 0.1.0, which gave the step's result after all others. */
+  keepsOrder: boolean;
 }
 
 export type Entry = StepEntry | ResultEntry | EventEntry | CancelEntry | FailureEntry | ReuseEntry;
@@ -99,10 +103,12 @@ export function packEntry(entry: Entry): unknown[] {
       return [2, entry.at, entry.token, entry.name, entry.payload];
     case 'cancel':
       return [3, entry.at, entry.reason];
-    case 'failure':
-      return [4, entry.at, entry.attempt, entry.error, entry.blamed, entry.cancelsOpenSteps];
+    case 'failure': {
+      const item = [4, entry.at, entry.attempt, entry.error, entry.blamed, entry.cancelsOpenSteps];
+      return entry.withdrawsCancel ? [...item, true] : item;
+    }
     case 'reuse':
-      return [5, entry.at, entry.step, entry.cause];
+      return [5, entry.at, entry.step, entry.cause, entry.keepsOrder];
   }
 }
 
@@ -135,9 +141,17 @@ export function unpackEntry(item: unknown): Entry {
     case 3:
       return { type: 'cancel', at, reason: a };
     case 4:
-      return { type: 'failure', at, attempt: a, error: b, blamed: c, cancelsOpenSteps: d };
+      return {
+        type: 'failure',
+        at,
+        attempt: a,
+        error: b,
+        blamed: c,
+        cancelsOpenSteps: d,
+        withdrawsCancel: e === true,
+      };
     case 5:
-      return { type: 'reuse', at, step: a, cause: b };
+      return { type: 'reuse', at, step: a, cause: b, keepsOrder: c === true };
     default:
       throw new IncompatibleError(
         'A history has an entry that this version of Windrow cannot read.',
