@@ -1,4 +1,4 @@
-// Grain types, the busiest activations, and any grain in quarantine.
+// Grain types, the busiest activations, and any grain or run in quarantine.
 
 import type { VNode } from 'preact';
 import type { Grains } from '../../src/wire.js';
@@ -33,12 +33,12 @@ const BUSIEST_COLUMNS: Column<Grains['busiest'][number]>[] = [
 ];
 
 const QUARANTINE_COLUMNS: Column<Grains['quarantined'][number]>[] = [
-  ['Grain', (name) => <GrainLink of={name} />, 'wide'],
+  ['Grain or run', (name) => <GrainLink of={name} />, 'wide'],
   [
     'Actions',
     (name) => (
       <Action label="Release" perform={() => act('grain/unquarantine', name)}>
-        <p>Silos kept dying while they hosted this grain. Release it once the cause is mended.</p>
+        <p>Silos kept dying while they hosted this. Release it once the cause is mended.</p>
       </Action>
     ),
     'actions',

@@ -12,12 +12,12 @@ import {
   type Claimed,
   claim,
   QUARANTINE_AT_DEATHS,
-  QUARANTINE_INDEX,
   quarantinedError,
   storeFullError,
 } from './claim.js';
 import { Incoming } from './incoming.js';
 import { Outbox } from './outbox.js';
+import { quarantine } from './quarantine.js';
 import { StoredCell } from './stored-cell.js';
 import type { Tenant } from './tenant.js';
 
@@ -217,7 +217,8 @@ export class Cell extends StoredCell implements Sleeper {
     } catch (error) {
       this.lose();
       this.isLost = false;
-      await this.host.commits.apply(bareRelease(this, claimed, this.#quarantine(claimed)));
+      if (claimed.deaths >= QUARANTINE_AT_DEATHS) await quarantine(this.host, this, claimed);
+      else await this.host.commits.apply(bareRelease(this, claimed));
       throw this.#closing?.successorId === undefined ? error : undefined;
     }
     if (claimed.deaths > 0) this.#watchProbation(0, this.number);
@@ -239,14 +240,6 @@ export class Cell extends StoredCell implements Sleeper {
       await this.outbox.load();
     }
     return envelope.content;
-  }
-
-  #quarantine({ deaths }: Claimed): Parameters<typeof bareRelease>[2] {
-    if (deaths < QUARANTINE_AT_DEATHS) return undefined;
-    this.host.log.error({ grain: this.id }, 'This grain is quarantined, as it kills its silos.');
-    // An extension's record has an index entry of its own.
-    const index = { name: QUARANTINE_INDEX, score: Math.ceil(this.host.clock.now()) };
-    return { wakeAt: null, index: this.type.releasesWithLastCommit ? undefined : index };
   }
 
   #serve(tenant: Tenant): void {

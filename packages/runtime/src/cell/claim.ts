@@ -15,7 +15,6 @@ import type { CellHost } from './host.js';
 
 const BACK_OFF_AT_DEATHS = 3;
 export const QUARANTINE_AT_DEATHS = 5;
-export const QUARANTINE_INDEX = 'quarantined';
 
 export interface Claimed {
   token: number;

@@ -103,7 +103,7 @@ export interface Admin {
   redrive(id: string): Promise<void>;
   /** Deletes a dead letter. */
   discard(id: string): Promise<void>;
-  /** Grains that are no longer activated, because silos kept dying with them. */
+  /** What is no longer activated, as silos kept dying with it. A run is `'$run'` and its id. */
   quarantined(): Promise<GrainName[]>;
   /** Lets a quarantined grain be activated again. For a run, pass `'$run'` and its id. */
   unquarantine(type: GrainTypeName, key: string): Promise<void>;

@@ -3,7 +3,7 @@
 import { addressOf, CallTimeoutError, checkKey, NotFoundError, siloIdOf } from '#core';
 import { DEAD_LETTER_TYPE } from '../cell/outbox.js';
 import { grainLabel } from '../directory/call.js';
-import { hostsFor, SILO_TYPE } from '../directory/placement.js';
+import { byHash, hostsFor, SILO_TYPE } from '../directory/placement.js';
 import { unknownTypeError } from '../directory/router.js';
 import { ignore } from '../environment.js';
 import { GRAIN_CAPABILITY, type Member, type View } from '../membership/view.js';
@@ -93,10 +93,21 @@ export class AdminClient extends Inspector implements Admin {
   }
 
   async unquarantine(type: GrainTypeName, key: string): Promise<void> {
-    const name = type === '$run' ? type : await this.#check(type, key);
-    const [host] = hostsFor(await this.#view(), DEAD_LETTER_TYPE);
-    if (host === undefined) throw new NotFoundError('No silo is running. Start one first.');
-    await this.client.call(SILO_TYPE, host.id, 'unquarantine', [name, key]);
+    checkKey(key, 'A grain key');
+    const isOwnType = typeof type === 'string' && type.startsWith('$');
+    const name = isOwnType ? type : await this.#check(type, key);
+    const { caller, systemClock } = this.client;
+    const deadline = systemClock.monotonic() + caller.settings.callTimeoutMs;
+    // Each call that it refuses holds the record for a moment.
+    do {
+      const host = byHash(hostsFor(await this.#view(), DEAD_LETTER_TYPE), key);
+      if (host === undefined) throw new NotFoundError('No silo is running. Start one first.');
+      if (await this.client.call(SILO_TYPE, host.id, 'unquarantine', [name, key])) return;
+      if (!(await this.quarantined()).some((it) => it.grain === name && it.key === key)) return;
+    } while (systemClock.monotonic() < deadline);
+    throw new CallTimeoutError(
+      `${grainLabel(name, key)} is called so often that it stays in quarantine. Pause its callers.`,
+    );
   }
 
   async #settle(id: string, method: string): Promise<void> {

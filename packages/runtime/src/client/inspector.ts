@@ -13,8 +13,8 @@ import {
 import { thawFields } from '../activation/fields.js';
 import { unpackGrainRecord } from '../activation/record.js';
 import { firesAt } from '../activation/reminders.js';
-import { QUARANTINE_INDEX } from '../cell/claim.js';
 import { DEAD_LETTER_TYPE } from '../cell/outbox.js';
+import { listedId, QUARANTINE_INDEX } from '../cell/quarantine.js';
 import { unpackEnvelope } from '../commit/envelope.js';
 import { DEAD_LETTER_INDEX, unpackLetter } from '../silo/dead-letter.js';
 import type {
@@ -89,7 +89,7 @@ export class Inspector {
 
   async quarantined(): Promise<GrainName[]> {
     const hits = await this.client.readIndex({ names: [QUARANTINE_INDEX], limit: PAGE_ITEMS_MAX });
-    return hits.map(({ id }) => nameOf(id));
+    return hits.map(({ id }) => nameOf(listedId(id)));
   }
 
   protected async readLetters(ids: string[]): Promise<DeadLetter[]> {

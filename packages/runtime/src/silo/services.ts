@@ -1,10 +1,9 @@
 // What a silo answers when it is itself called: by its peers, and by `admin`.
 
 import { addressOf, NotFoundError } from '#core';
-import { bareRelease, claimOnce } from '../cell/claim.js';
 import type { Incoming } from '../cell/incoming.js';
+import { unquarantine } from '../cell/quarantine.js';
 import type { SiloStats } from '../client/admin-types.js';
-import { unpackEnvelope } from '../commit/envelope.js';
 import type { Extension } from '../extension.js';
 import type { Evictor } from '../membership/evictor.js';
 import { Answer } from '../transport/protocol.js';
@@ -90,17 +89,6 @@ export class SiloServices {
 
   async #unquarantine(type: string, key: string): Promise<boolean> {
     const core = this.#core;
-    const record = addressOf(type, key);
-    if (core.types.get(type)?.cells.has(key)) return false;
-    const claimed = await claimOnce(core, record);
-    if (!('token' in claimed)) return false;
-    const { wakeAt, isWorking } = unpackEnvelope(claimed.body);
-    const changes = {
-      resetDeaths: true,
-      index: type.startsWith('$') ? undefined : null,
-      wakeAt: isWorking ? Math.ceil(core.clock.now()) : (wakeAt ?? null),
-    };
-    await core.commits.apply(bareRelease(record, claimed, changes));
-    return claimed.deaths > 0;
+    return !core.types.get(type)?.cells.has(key) && unquarantine(core, addressOf(type, key));
   }
 }
