@@ -11,4 +11,5 @@ export const grains = [Register, OpenRegister, Account, Ticker];
 export const jobs = [
   ...[all.once, all.square, all.double, all.alone, all.fanOut],
   ...[all.pay, all.escrow, all.countdown, all.stumble, all.recite, all.family, all.delegate],
+  ...[all.remit, all.relapse],
 ];

@@ -38,6 +38,7 @@ export async function drive(options: DriveOptions): Promise<History> {
     const meanMs = typeof gapMs === 'number' ? gapMs : gapMs();
     await sleep(clock, (random.fraction() < 0.5 ? 1 : 4 * meanMs) * random.fraction());
   }
+  while (history.letters.length > 0) inFlight.add(operations.redrive());
   await Promise.all(inFlight);
   return history;
 }

@@ -81,11 +81,11 @@ export interface Books {
 export class Account extends Grain {
   @persistent books: Books = { balance: 0, entries: [], sent: {}, received: {}, runs: {} };
 
-  transfer({ id, to, amount }: Payment): void {
+  /** Some messages throw at first, after changing state, which must then be undone. */
+  transfer({ id, to, amount }: Payment, refuseForMs = id % 5 === 0 ? 100 : 0): void {
     this.post(id, -amount);
     this.books.sent[to] = [...(this.books.sent[to] ?? []), id];
-    // Some messages throw at first, after changing state, which must then be undone.
-    const refuseUntil = id % 5 === 0 ? this.ctx.now().getTime() + 100 : 0;
+    const refuseUntil = refuseForMs && this.ctx.now().getTime() + refuseForMs;
     this.ctx.send(Account, to).receive(this.ctx.key, id, amount, refuseUntil);
   }
 

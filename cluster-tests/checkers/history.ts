@@ -29,6 +29,8 @@ export class History {
   readonly witnesses = new Set<string>();
   readonly accounts = new Set<string>();
   readonly tickers = new Set<string>();
+  /** The ids of dead letters that are yet to be sent again. */
+  readonly letters: string[] = [];
   /** Wrong answers that the driver could tell by itself. */
   readonly violations: string[] = [];
   #moment = 0;

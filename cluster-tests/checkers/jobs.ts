@@ -134,6 +134,32 @@ export const stumble = durable(
   { retry, retention },
 );
 
+export const remit = durable(
+  'Remit',
+  async (ctx, { id, from, to, amount }: Payment) => {
+    await ctx.grain(Account, from).post(id, -amount);
+    await Promise.all([ctx.sleep(100), ctx.run(double, id)]);
+    await ctx.grain(Account, to).post(-id, amount);
+    return amount;
+  },
+  { retention },
+);
+
+/** Fails at some point of its child's work, which cancels that. A resume must repeat none of it. */
+export const relapse = durable(
+  'Relapse',
+  async (ctx, payment: Payment) => {
+    const trip = async (): Promise<void> => {
+      await ctx.sleep((payment.id * 7) % 200);
+      await ctx.record('trip', () => {
+        if (ctx.attempt === 1) throw new Error('The first attempt fails.');
+      });
+    };
+    return (await Promise.all([ctx.run(remit, payment), trip()]))[0];
+  },
+  { retention },
+);
+
 export const recite = durable(
   'Recite',
   async function* (ctx, count: number) {

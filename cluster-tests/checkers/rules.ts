@@ -82,7 +82,7 @@ export function* checkMoney(operations: Operation[], accounts: Map<string, Books
   for (const entry of posted) if (!posted.has(-entry)) yield `money: ${entry} has no other half`;
   for (const operation of operations) {
     const { id, kind, outcome, run } = operation;
-    const isPaid = kind === 'transfer' || kind === 'order' || kind === 'escrow';
+    const isPaid = ['transfer', 'order', 'escrow', 'resume'].includes(kind);
     if (isPaid && outcome === 'ok' && run?.expected.status !== 'canceled' && !posted.has(id)) {
       yield `durable: ${labelOf(operation)} was acknowledged, and is not in the ledger`;
     }

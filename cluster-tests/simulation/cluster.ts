@@ -1,7 +1,7 @@
 // The real runtime and jobs code, hosting the audited application on simulated machines.
 
 import { type Logger, pino } from 'pino';
-import { type Client, grain, type Silo } from 'windrow';
+import { type Client, grain, type Job, type Silo } from 'windrow';
 import { type Store, sleep } from '#core';
 import { clientSettings, type Environment, ignore, type SiloRuntime } from '#runtime';
 import { MemoryDatabase, openMemoryStore } from '#store-local';
@@ -50,6 +50,8 @@ export class SimulatedCluster {
   readonly clients: Node[] = [];
   /** Whether silos that start from now on have the newer code. */
   isUpgraded = false;
+  /** What silos that start from now on host. */
+  readonly jobs: Job[] = [...app.jobs];
   readonly #observer: Observer;
   readonly #jobConcurrency: number;
   readonly #alwaysReplay: boolean;
@@ -82,7 +84,7 @@ export class SimulatedCluster {
     };
     const options = {
       grains: [isUpgraded ? UpgradedRegister : app.Register, ...app.grains.slice(1)],
-      jobs: app.jobs,
+      jobs: this.jobs,
       jobConcurrency: this.#jobConcurrency,
       logger: this.#loggerOf(machine),
       services,

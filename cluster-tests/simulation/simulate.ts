@@ -3,10 +3,10 @@
 import { hash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { sleep } from '#core';
-import { RECORD_PREFIX } from '../../packages/store-local/src/keys.js';
 import { codeOf, labelOf } from '../checkers/history.js';
 import { check, clear, drive, History } from '../checkers/index.js';
 import { type Node, type SiloNode, SimulatedCluster } from './cluster.js';
+import { BURIAL_MS, buryLetters, checkChimes, chimeFrom } from './extras.js';
 import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
 import { Machine, World } from './world.js';
 
@@ -23,6 +23,8 @@ export interface SeedResult {
 }
 
 const TIME_LIMIT_MS = 240_000;
+const LETTERS_SHARE = 0.03;
+const CRON_SHARE = 0.25;
 /** Longer than the grace before an eviction. */
 const LONG_FAULT_MS = 13_000;
 const TRIPWIRE_PATIENCE_MS = 300;
@@ -42,6 +44,7 @@ class Simulation {
   readonly #clock: Machine;
   /** It has only faults that must fail nothing. */
   readonly #isGraceful: boolean;
+  readonly #hasLetters: boolean;
   readonly #cluster: SimulatedCluster;
   readonly #history = new History();
   readonly #violations: string[] = [];
@@ -57,6 +60,7 @@ class Simulation {
     this.#trace = trace;
     this.#world = new World(seed);
     this.#isGraceful = this.#world.chance(0.2);
+    this.#hasLetters = this.#world.chance(LETTERS_SHARE);
     this.#clock = new Machine(this.#world, 'driver');
     this.#cluster = new SimulatedCluster(this.#world, {
       level: trace === undefined ? 'error' : 'debug',
@@ -87,7 +91,7 @@ class Simulation {
     };
     process.on('unhandledRejection', onError);
     world.at(0, () => void this.#play().catch(onError).finally(end));
-    world.at(TIME_LIMIT_MS, () => {
+    world.at(TIME_LIMIT_MS + (this.#hasLetters ? BURIAL_MS : 0), () => {
       const pending = operations.filter(({ outcome }) => outcome === 'pending').map(labelOf);
       this.#violations.push(`ends: out of time, waiting for ${pending.join(', ') || 'the faults'}`);
       end();
@@ -119,8 +123,11 @@ class Simulation {
     const hasLongFault = !isGraceful && world.chance(0.25);
     cluster.fabric.latencyMs = world.pick([0.2, 1, 4]);
     cluster.fabric.spikeShare = isGraceful ? 0 : world.pick([0, 0.002, 0.02]);
+    const hasCron = world.chance(CRON_SHARE);
+    if (hasCron) cluster.jobs.push(chimeFrom(world.now()));
     await Promise.all(Array.from({ length: world.pick([2, 2, 3]) }, () => cluster.addSilo()));
     const { client } = await cluster.addClient();
+    if (this.#hasLetters) await buryLetters(history, client, clock);
 
     // A silo's own calls end with it, so a seed that allows no failure makes none of those.
     const callers = (): Node[] => (isGraceful ? cluster.clients : cluster.nodes);
@@ -147,6 +154,7 @@ class Simulation {
     const allowedCodes = cluster.isUpgraded && !isGraceful ? ['INCOMPATIBLE'] : [];
     const options = { store: cluster.store, clock, isGraceful, allowedCodes };
     this.#violations.push(...(await check(history, client, options)));
+    if (hasCron) this.#violations.push(...(await checkChimes(client)));
     if (this.#violations.length > 0 || !world.chance(0.25)) return;
     await clear(history, client);
     await this.#checkLeaks();
@@ -200,7 +208,7 @@ class Simulation {
       await this.#cluster.drain(await this.#cluster.addSilo(), 1_000);
     }
     const left = (): string[] =>
-      database.keys().filter((key) => /^[rwdi]/.test(key) && !key.startsWith(QUEUE_RECORD));
+      database.keys().filter((key) => /^[rwdi]/.test(key) && !KEPT.test(key));
     for (let round = 0; round < 40 && left().length > 0; round++) {
       this.#world.leapMs += 2 * DAY_MS;
       // Timers run on the monotonic clock, which has not leapt.
@@ -225,5 +233,5 @@ class Simulation {
 }
 
 const LONG_KINDS = ['freeze', 'isolate', 'isolate', 'partition', 'cutStore', 'losePower'];
-/** A queue keeps its record, which says whether it is paused. */
-const QUEUE_RECORD = `${RECORD_PREFIX}$queue/`;
+/** A queue's record says whether it is paused, and a schedule's when it is next due. */
+const KEPT = /\$(queue|schedule)\//;

@@ -1,7 +1,11 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { MemoryDatabase } from '#store-local';
 import { Markers } from '../../packages/runtime/src/activation/markers.js';
 import { Ledger } from '../../packages/runtime/src/commit/ledger.js';
 import { Lease } from '../../packages/runtime/src/membership/lease.js';
+import { recordKey } from '../../packages/store-local/src/keys.js';
+import { LocalStore } from '../../packages/store-local/src/local-store.js';
+import type { RecordEntry } from '../../packages/store-local/src/records.js';
 import { describeFailure, simulateRange } from './main.js';
 import { simulate } from './simulate.js';
 
@@ -25,6 +29,31 @@ test('a seed repeats exactly, whatever ran before it and whether or not it is tr
   expect(new Set(first.map(({ fingerprint }) => fingerprint)).size).toBe(seeds.length);
 });
 
+/** Before a commit, its record is handed to whoever sent it, so the store's check cannot fail. */
+function takeOutFence() {
+  const { apply } = LocalStore.prototype;
+  const { mapOf } = MemoryDatabase.prototype;
+  let map: ReturnType<typeof mapOf>;
+  vi.spyOn(MemoryDatabase.prototype, 'mapOf').mockImplementation(function (
+    this: MemoryDatabase,
+    cluster,
+  ) {
+    map = mapOf.call(this, cluster);
+    return map;
+  });
+  vi.spyOn(LocalStore.prototype, 'apply').mockImplementation(function (this: LocalStore, batch) {
+    for (const operation of batch.operations) {
+      const key = recordKey(operation.id);
+      const record = map.get<RecordEntry>(key);
+      if (operation.kind !== 'commit' || operation.create) continue;
+      // Any other commit is a repeat, or is refused for its number.
+      if (operation.number - 1 !== record?.number) continue;
+      map.set(key, { ...record, owner: batch.writer.number, token: operation.token });
+    }
+    return apply.call(this, batch);
+  });
+}
+
 const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
   'output gate': [
     /^(linearizable|durable):/,
@@ -35,6 +64,7 @@ const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
     /^(once|money|messages|result):/,
     () => vi.spyOn(Markers.prototype, 'lookUp').mockImplementation((_, tell) => tell(undefined)),
   ],
+  fence: [/^(linearizable|durable|once|money|messages):/, takeOutFence],
   'lease check': [
     /^linearizable:/,
     () =>

@@ -4,7 +4,9 @@ import { describe, expect, test } from 'vitest';
 import { type DurableContext, durable, Grain, grain, job, persistent, readOnly } from 'windrow';
 import {
   type ClusterOptions,
+  eventually,
   failureOf,
+  latch,
   MODES,
   redeploy,
   setUp,
@@ -127,6 +129,44 @@ describe.each(MODES)('$mode', ({ alwaysReplay }) => {
     await cluster.advance('1d');
     await run.result();
     expect(await entries()).toEqual(['debit', 'refund', 'debit', 'credit']);
+  });
+
+  test('a parent hears of a child that was still compensating when it asked again', async () => {
+    const transfer = durable('Transfer', (ctx) =>
+      ctx.sleep('1h').catch((error) => ctx.sleep('10m').then(() => Promise.reject(error))),
+    );
+    const { cluster, jobs } = await start([parentOf('Transfer'), transfer]);
+    const run = await jobs.trigger('Parent');
+    await untilStatus(run, 'suspended');
+    await cluster.advance('2m');
+    await eventually(async () => (await cluster.client.admin.stats())[0]?.residentRuns).toBe(0);
+    await cluster.advance('1d');
+    expect((await run.info()).status).toBe('succeeded');
+  });
+
+  test('a step begun beside the one that tells of the cancel is no compensation', async () => {
+    const [isAsked, mayAnswer] = [latch(), latch()];
+    const transfer = durable('Transfer', async (ctx) => {
+      await post(ctx, 'debit');
+      await ctx.record('check', () => {
+        ctx.signal.addEventListener('abort', () => mayAnswer.open());
+        isAsked.open();
+        return mayAnswer.opened;
+      });
+      await Promise.all([ctx.sleep(0), ctx.sleep(0)]);
+      await post(ctx, 'credit');
+    });
+    const parent = durable(
+      'Parent',
+      (ctx) => Promise.all([ctx.run(transfer), ctx.waitFor('go').then(() => failOnce(ctx))]),
+      { retry },
+    );
+    const { jobs, entries } = await start([parent, transfer]);
+    const run = await jobs.trigger(parent);
+    await isAsked.opened;
+    await run.send('go');
+    await run.result();
+    expect(await entries()).toEqual(['debit', 'credit']);
   });
 
   test('a failed child outlasts its retention while its parent may resume it', async () => {

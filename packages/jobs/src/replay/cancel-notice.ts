@@ -21,6 +21,8 @@ export class CancelNotice {
   private isTold = false;
   /** A rejection was just delivered: a step that begins now is the handler's reaction. */
   isTelling = false;
+  /** A step was just refused, and the handler has yet to see that rejection. */
+  isUnheard = false;
 
   constructor(readonly reason: string) {}
 
@@ -34,6 +36,12 @@ export class CancelNotice {
   refusesStep(): boolean {
     const refuses = !this.isTold && !this.isTelling;
     this.isTold = true;
+    if (refuses) {
+      this.isUnheard = true;
+      queueMicrotask(() => {
+        this.isUnheard = false;
+      });
+    }
     return refuses;
   }
 }

@@ -113,6 +113,7 @@ export class Execution {
       return this.depart(`the code asked for ${this.describe(request)}`);
     }
     this.isReplaying = false;
+    if (this.cancel?.isUnheard) request.details = { ...request.details, isUnaware: true };
     try {
       const added = host.addStep(request, this.delivered);
       this.asked++;

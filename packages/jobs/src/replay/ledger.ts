@@ -109,9 +109,9 @@ export class Ledger {
   /** The steps that a cancel spoiled. `undefined` if the handler has answered it with steps. */
   spoiledByCancel(): number[] | undefined {
     const at = this.deliveries.findIndex(({ type }) => type === 'cancel');
-    if (at >= 0 && this.steps.some(({ cause, entry }) => cause > at && !isInstant(entry.kind))) {
-      return undefined;
-    }
+    const isAnswer = ({ cause, entry }: Step): boolean =>
+      cause > at && !isInstant(entry.kind) && !entry.details?.isUnaware;
+    if (at >= 0 && this.steps.some(isAnswer)) return undefined;
     const late = new Set(at < 0 ? [] : stepsOf(this.deliveries.slice(at)));
     const isSpoiled = ({ entry: { id, kind, details }, result }: Step): boolean => {
       if (kind === 'call' || kind === 'handle' || details?.isUncancelable) return false;

@@ -120,10 +120,14 @@ export function finishEnding(run: Run): void {
 export function reopen(run: Run, wasCanceled: boolean): void {
   const { record } = run;
   if (wasCanceled) withdrawCancel(run);
-  if (isFinished(record.status)) tellDedupe(run, 'retake');
+  // One that goes on without having ended still owes its outcome to those who wait.
+  if (isFinished(record.status)) {
+    record.subscribers = undefined;
+    tellDedupe(run, 'retake');
+  }
   record.status = 'pending';
   record.attemptsForgiven = record.attempt;
-  record.finishedAt = record.subscribers = record.restartsAfterCancel = undefined;
+  record.finishedAt = record.restartsAfterCancel = undefined;
   run.touch();
 }
 

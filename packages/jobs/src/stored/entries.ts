@@ -13,6 +13,8 @@ export interface StepDetails extends StartOptions {
   value?: number | string;
   /** The step waits for a run that this one did not start. */
   isForeign?: true;
+  /** It was begun after a cancel, but before the handler could see that, so it undoes nothing. */
+  isUnaware?: true;
 }
 
 /** What the handler asked for. */
