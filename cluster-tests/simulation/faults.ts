@@ -1,6 +1,6 @@
 // What goes wrong. Each fault resolves once it has healed.
 
-import { sleep } from '#core';
+import { type Batch, siloIdOf, sleep } from '#core';
 import { ignore } from '#runtime';
 import { Account, registerType, Ticker } from '../checkers/app.js';
 import type { History } from '../checkers/index.js';
@@ -65,11 +65,29 @@ export const GRACEFUL_FAULTS: Record<string, Fault> = {
 export const FAULTS: Record<string, Fault> = {
   ...GRACEFUL_FAULTS,
 
-  async kill({ cluster, victim, clock }) {
-    const { world } = cluster;
-    cluster.kill(victim, world.chance(0.5));
-    await sleep(clock, world.between(0, 1_500));
-    await cluster.addSilo(world.chance(0.5) ? victim.machine.name : undefined);
+  kill,
+
+  /** Its last writes are delayed, and each lands just after another silo has claimed its record. */
+  async killAndLandLate(scene) {
+    const { store } = scene.cluster;
+    const apply = store.apply.bind(store);
+    const delayed = new Set<Batch>();
+    store.apply = (batch) => {
+      if (siloIdOf(batch.writer) === scene.victim.client.id) {
+        delayed.add(batch);
+        return new Promise(ignore);
+      }
+      const outcomes = apply(batch);
+      const claimed = batch.operations.flatMap(({ kind, id }) => (kind === 'claim' ? id : []));
+      for (const late of delayed) {
+        if (!late.operations.some(({ id }) => claimed.includes(id))) continue;
+        delayed.delete(late);
+        void outcomes.then(() => apply(late));
+      }
+      return outcomes;
+    };
+    await sleep(scene.clock, 100);
+    await kill(scene);
   },
 
   /** A crash that no peer hears of. */
@@ -135,6 +153,13 @@ export const FAULTS: Record<string, Fault> = {
     anyNode(scene).machine.skewMs = Math.round(scene.cluster.world.between(-2_000, 2_000));
   },
 };
+
+async function kill({ cluster, victim, clock }: Scene): Promise<void> {
+  const { world } = cluster;
+  cluster.kill(victim, world.chance(0.5));
+  await sleep(clock, world.between(0, 1_500));
+  await cluster.addSilo(world.chance(0.5) ? victim.machine.name : undefined);
+}
 
 function anyNode({ cluster, victim }: Scene): Node {
   return cluster.world.chance(0.7) ? victim : cluster.world.pick(cluster.clients);

@@ -6,6 +6,7 @@ import { Lease } from '../../packages/runtime/src/membership/lease.js';
 import { recordKey } from '../../packages/store-local/src/keys.js';
 import { LocalStore } from '../../packages/store-local/src/local-store.js';
 import type { RecordEntry } from '../../packages/store-local/src/records.js';
+import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
 import { describeFailure, simulateRange } from './main.js';
 import { simulate } from './simulate.js';
 
@@ -29,8 +30,13 @@ test('a seed repeats exactly, whatever ran before it and whether or not it is tr
   expect(new Set(first.map(({ fingerprint }) => fingerprint)).size).toBe(seeds.length);
 });
 
-/** Before a commit, its record is handed to whoever sent it, so the store's check cannot fail. */
+/** While a commit is applied its record names the sender, so the store's check cannot fail. */
 function takeOutFence() {
+  // Commit numbers stop most stale writes too. Only this fault makes one that they let through.
+  const late = FAULTS.killAndLandLate as (typeof FAULTS)[string];
+  for (const name of Object.keys(FAULTS)) {
+    if (!(name in GRACEFUL_FAULTS)) vi.spyOn(FAULTS, name).mockImplementation(late);
+  }
   const { apply } = LocalStore.prototype;
   const { mapOf } = MemoryDatabase.prototype;
   let map: ReturnType<typeof mapOf>;
@@ -42,15 +48,19 @@ function takeOutFence() {
     return map;
   });
   vi.spyOn(LocalStore.prototype, 'apply').mockImplementation(function (this: LocalStore, batch) {
-    for (const operation of batch.operations) {
+    const holders = batch.operations.flatMap((operation) => {
       const key = recordKey(operation.id);
       const record = map.get<RecordEntry>(key);
-      if (operation.kind !== 'commit' || operation.create) continue;
-      // Any other commit is a repeat, or is refused for its number.
-      if (operation.number - 1 !== record?.number) continue;
+      if (operation.kind !== 'commit' || !record) return [];
       map.set(key, { ...record, owner: batch.writer.number, token: operation.token });
+      return { key, owner: record.owner, token: record.token };
+    });
+    const outcomes = apply.call(this, batch);
+    for (const { key, ...holder } of holders) {
+      const record = map.get<RecordEntry>(key);
+      if (record) map.set(key, { ...record, ...holder });
     }
-    return apply.call(this, batch);
+    return outcomes;
   });
 }
 
