@@ -87,7 +87,7 @@ export const FAULTS: Record<string, Fault> = {
       return outcomes;
     };
     await sleep(scene.clock, 100);
-    await kill(scene);
+    if (!scene.victim.machine.isDead) await kill(scene);
   },
 
   /** A crash that no peer hears of. */
