@@ -2,8 +2,8 @@
 
 import { type Logger, pino } from 'pino';
 import { type Client, grain, type Silo } from 'windrow';
-import { type Store, sleep } from '#core';
-import { clientSettings, type Environment, ignore, type SiloRuntime } from '#runtime';
+import { ignore, type Store, sleep } from '#core';
+import { clientSettings, type Environment, type SiloRuntime } from '#runtime';
 import { MemoryDatabase, openMemoryStore } from '#store-local';
 import { assembleClient, assembleSilo, type HostingOptions, planSilo } from '#windrow/assemble';
 import * as app from '../checkers/app.js';

@@ -1,7 +1,7 @@
 // Races that the simulation found, each staged on its own so that it outlives changes to the seeds.
 
 import { expect, test } from 'vitest';
-import { ignore } from '#runtime';
+import { ignore } from '#core';
 import { Register, square } from '../checkers/app.js';
 import { recordsOf, stage } from './stage.js';
 

@@ -1,7 +1,12 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { MemoryDatabase } from '#store-local';
 import { Markers } from '../../packages/runtime/src/activation/markers.js';
 import { Ledger } from '../../packages/runtime/src/commit/ledger.js';
 import { Lease } from '../../packages/runtime/src/membership/lease.js';
+import { recordKey } from '../../packages/store-local/src/keys.js';
+import { LocalStore } from '../../packages/store-local/src/local-store.js';
+import type { RecordEntry } from '../../packages/store-local/src/records.js';
+import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
 import { describeFailure, simulateRange } from './main.js';
 import { simulate } from './simulate.js';
 
@@ -25,6 +30,40 @@ test('a seed repeats exactly, whatever ran before it and whether or not it is tr
   expect(new Set(first.map(({ fingerprint }) => fingerprint)).size).toBe(seeds.length);
 });
 
+/** While a commit is applied its record names the sender, so the store's check cannot fail. */
+function takeOutFence() {
+  // Commit numbers stop most stale writes too. Only this fault makes one that they let through.
+  const late = FAULTS.killAndLandLate as (typeof FAULTS)[string];
+  for (const name of Object.keys(FAULTS)) {
+    if (!(name in GRACEFUL_FAULTS)) vi.spyOn(FAULTS, name).mockImplementation(late);
+  }
+  const { apply } = LocalStore.prototype;
+  const { mapOf } = MemoryDatabase.prototype;
+  let map: ReturnType<typeof mapOf>;
+  vi.spyOn(MemoryDatabase.prototype, 'mapOf').mockImplementation(function (
+    this: MemoryDatabase,
+    cluster,
+  ) {
+    map = mapOf.call(this, cluster);
+    return map;
+  });
+  vi.spyOn(LocalStore.prototype, 'apply').mockImplementation(function (this: LocalStore, batch) {
+    const holders = batch.operations.flatMap((operation) => {
+      const key = recordKey(operation.id);
+      const record = map.get<RecordEntry>(key);
+      if (operation.kind !== 'commit' || !record) return [];
+      map.set(key, { ...record, owner: batch.writer.number, token: operation.token });
+      return { key, owner: record.owner, token: record.token };
+    });
+    const outcomes = apply.call(this, batch);
+    for (const { key, ...holder } of holders) {
+      const record = map.get<RecordEntry>(key);
+      if (record) map.set(key, { ...record, ...holder });
+    }
+    return outcomes;
+  });
+}
+
 const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
   'output gate': [
     /^(linearizable|durable):/,
@@ -35,6 +74,7 @@ const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
     /^(once|money|messages|result):/,
     () => vi.spyOn(Markers.prototype, 'lookUp').mockImplementation((_, tell) => tell(undefined)),
   ],
+  fence: [/^(linearizable|durable|once|money|messages):/, takeOutFence],
   'lease check': [
     /^linearizable:/,
     () =>

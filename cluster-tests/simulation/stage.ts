@@ -1,8 +1,7 @@
 // Plays one scenario on a simulated cluster. It fails if it has not ended in two simulated minutes.
 
 import { expect } from 'vitest';
-import { sleep } from '#core';
-import { ignore } from '#runtime';
+import { ignore, sleep } from '#core';
 import { SimulatedCluster } from './cluster.js';
 import { Machine, World } from './world.js';
 

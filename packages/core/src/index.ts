@@ -6,6 +6,7 @@ export * from './decorators.js';
 export * from './errors.js';
 export * from './grain.js';
 export * from './ids.js';
+export * from './ignore.js';
 export * from './options.js';
 export * from './ports/clock.js';
 export * from './ports/network.js';

@@ -1,7 +1,7 @@
 // Users' values travel and rest as bytes, and are decoded for each reader. So a value looks the
 // same live and on replay, and a silo can pass on one whose classes it doesn't know.
 
-import { type Codec, JobRunError, messageOf, type ReferenceBinder } from '#core';
+import { type Codec, ignore, JobRunError, messageOf, type ReferenceBinder } from '#core';
 import type { Outcome } from './protocol.js';
 
 const CAUSE_CHARACTERS_MAX = 500;
@@ -48,8 +48,6 @@ export function runError(
     cause,
   });
 }
-
-export function ignore(): void {}
 
 /** Keeps a step that nobody awaits any more, such as a race's loser, from ending the process. */
 export function handled<Value>(promise: Promise<Value>): Promise<Value> {

@@ -96,5 +96,3 @@ export function endsWithin(
     work.then(end, end);
   });
 }
-
-export function ignore(): void {}

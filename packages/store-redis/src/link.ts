@@ -4,7 +4,7 @@
 import { isIP } from 'node:net';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { Logger } from 'pino';
-import { ConfigurationError, messageOf, StoreUnavailableError } from '#core';
+import { ConfigurationError, ignore, messageOf, StoreUnavailableError } from '#core';
 import { type Script, type ScriptName, scriptNamed } from './scripts.js';
 import { onlineReplicas, parseInfo, type ServerInfo } from './server-info.js';
 import type { Endpoint } from './target.js';
@@ -229,8 +229,6 @@ export class Link {
     );
   }
 }
-
-function ignore(): void {}
 
 /** Node sends no server name unless it is told to, and hosted Redis often routes by it. */
 function withServerName(options: RedisOptions): RedisOptions {

@@ -8,6 +8,7 @@ import {
   checkOptionNames,
   type DueEntry,
   type Duration,
+  ignore,
   invalidOption,
   type Outcome,
   type Store,
@@ -15,7 +16,7 @@ import {
   toMilliseconds,
   toWholeNumber,
 } from '#core';
-import { clientSettings, type Environment, ignore, realRandom, type SiloRuntime } from '#runtime';
+import { clientSettings, type Environment, realRandom, type SiloRuntime } from '#runtime';
 import { MemoryDatabase, openMemoryStore } from '#store-local';
 import type { Client, Silo } from '#windrow';
 import {

@@ -1,7 +1,7 @@
 // Joins the runtime and jobs into a client or a silo, in any environment: the real one, that of
 // `TestCluster`, or a simulation.
 
-import { checkOptionNames, toMilliseconds } from '#core';
+import { checkOptionNames, ignore, toMilliseconds } from '#core';
 import { checkJobsOptions, createJobsClient, createJobsExtension } from '#jobs';
 import {
   AdminClient,
@@ -11,7 +11,6 @@ import {
   type Environment,
   type GrainType,
   grainTypesOf,
-  ignore,
   repeat,
   SiloRuntime,
   type SiloSettings,

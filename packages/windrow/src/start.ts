@@ -1,12 +1,11 @@
 // Starts a silo or a client in the real world: on a real store, sockets and clock.
 
 import { fileURLToPath } from 'node:url';
-import type { Store } from '#core';
+import { ignore, type Store } from '#core';
 import {
   type ClientSettings,
   clientSettings,
   type Environment,
-  ignore,
   realClock,
   realHeapPressure,
   realRandom,

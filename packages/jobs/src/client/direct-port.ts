@@ -1,11 +1,11 @@
 // The port of a client: every operation is a call, made at once.
 
-import type { Codec } from '#core';
+import { type Codec, ignore } from '#core';
 import type { ExtensionClient } from '#runtime/extension';
 import { definitionOf } from '../definition.js';
 import type { Outcome, RunSpec } from '../protocol.js';
 import { validate } from '../schema.js';
-import { ignore, runError } from '../values.js';
+import { runError } from '../values.js';
 import { Window } from '../window.js';
 import { FOREVER, type Gateway } from './gateway.js';
 import type { RunPort, Work } from './port.js';

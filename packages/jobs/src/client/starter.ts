@@ -2,13 +2,13 @@
 // this code runs in the handler's turns, so it awaits nothing but the port.
 
 import Denque from 'denque';
-import { checkKey } from '#core';
+import { checkKey, ignore } from '#core';
 import type { CancelOrder } from '../protocol.js';
 import { checkOwn } from '../replay/blame.js';
 import type { RunStarter } from '../types/client.js';
 import type { RunOptions } from '../types/job.js';
 import type { RunHandle } from '../types/run.js';
-import { handled, ignore } from '../values.js';
+import { handled } from '../values.js';
 import { Handle } from './handle.js';
 import { attempt, type RunPort } from './port.js';
 import { type RunRequest, toBatch, toBatchInputs, toRequest } from './requests.js';

@@ -1,12 +1,11 @@
 // Finds the holders of a full queue's permits that wait, through any chain of runs and other
 // queues, for a run that waits in this one. They are asked to give up their permits meanwhile.
 
-import { backoffMs } from '#core';
+import { backoffMs, ignore } from '#core';
 import type { ExtensionHost } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import { isFinished, JOB_PREFIX, QUEUE, RUN } from '../names.js';
 import { type RunRecord, unpackRun } from '../stored/record.js';
-import { ignore } from '../values.js';
 import { HOLDER_ROWS, HOLDER_ROWS_END, unpackHolder } from './state.js';
 
 export interface Loan {

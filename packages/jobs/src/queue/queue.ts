@@ -4,13 +4,12 @@
 // runtime sends that call again through any failure, so a permit lapses with its holder's attempt.
 
 import { setMaxListeners } from 'node:events';
-import { packRecord, QuarantinedError } from '#core';
+import { ignore, packRecord, QuarantinedError } from '#core';
 import type { Cell, ExtensionHost, Request, Resident, SiloSummary } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import { JOB_PREFIX, RUN, sortable } from '../names.js';
 import type { Application } from '../protocol.js';
 import { packVersioned } from '../stored/record.js';
-import { ignore } from '../values.js';
 import { Gridlock, type Loan } from './gridlock.js';
 import { Lane, rankOf } from './lane.js';
 import { countStart, nextStartAt, refundStart } from './rate.js';

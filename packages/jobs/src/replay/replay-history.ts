@@ -5,6 +5,7 @@ import {
   type Clock,
   Codec,
   declarations,
+  ignore,
   type Services,
   unpackRecord,
   ValidationError,
@@ -16,7 +17,6 @@ import { definitionOf } from '../definition.js';
 import { unpackEntry } from '../stored/entries.js';
 import type { Job } from '../types/job.js';
 import type { HistoryEntry } from '../types/run.js';
-import { ignore } from '../values.js';
 import { Execution } from './execution.js';
 import type { Verdict } from './host.js';
 import { Ledger, type Step } from './ledger.js';

@@ -1,12 +1,12 @@
 // What a run needs before it may work: a permit from its queue if it has one, then a slot here.
 
+import { ignore } from '#core';
 import type { Request } from '#runtime/extension';
 import { FOREVER } from '../client/gateway.js';
 import type { Definition } from '../definition.js';
 import { QUEUE } from '../names.js';
 import type { Application } from '../protocol.js';
 import type { Claim } from '../silo/slots.js';
-import { ignore } from '../values.js';
 import type { Run } from './run.js';
 
 const APPLY_AGAIN_MS = 500;

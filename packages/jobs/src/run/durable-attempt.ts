@@ -3,7 +3,7 @@
 
 import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
-import { CanceledError, type Clock } from '#core';
+import { CanceledError, type Clock, ignore } from '#core';
 import { intercept, invoke } from '../context/context.js';
 import { ReplayContext } from '../context/durable-context.js';
 import { DurableScope } from '../context/durable-scope.js';
@@ -18,7 +18,7 @@ import {
   type Verdict,
 } from '../replay/host.js';
 import type { Ledger, Step } from '../replay/ledger.js';
-import { encodeError, ignore } from '../values.js';
+import { encodeError } from '../values.js';
 import { type Attempt, TimeBudget } from './attempt.js';
 import { continueAsNew, failAttempt, failOnMismatch, succeedAttempt } from './lifecycle.js';
 import type { Run } from './run.js';

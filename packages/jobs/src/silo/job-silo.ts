@@ -1,6 +1,13 @@
 // The jobs extension of one silo: what its runs share, and its housekeeping.
 
-import { ConfigurationError, NotFoundError, suggest, type Timer, type TriggerOptions } from '#core';
+import {
+  ConfigurationError,
+  ignore,
+  NotFoundError,
+  suggest,
+  type Timer,
+  type TriggerOptions,
+} from '#core';
 import type { Extension, ExtensionHost, PreparedTrigger, ResidentType } from '#runtime/extension';
 import { dedupeKey, Gateway } from '../client/gateway.js';
 import { toRequest } from '../client/requests.js';
@@ -21,7 +28,6 @@ import { REVIEW_EVERY_MS, type Residence } from '../run/residence.js';
 import { Run } from '../run/run.js';
 import { validate } from '../schema.js';
 import type { JobInterceptor } from '../types/job.js';
-import { ignore } from '../values.js';
 import { Backlog } from './backlog.js';
 import { Dedupe } from './dedupe.js';
 import { News } from './news.js';

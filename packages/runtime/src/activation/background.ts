@@ -1,6 +1,6 @@
 // Long work that runs beside a grain's turns, and belongs to its activation.
 
-import { ignore } from '../environment.js';
+import { ignore } from '#core';
 import type { Activation } from './activation.js';
 import { Mode, TaskTurn, type Turn } from './turn.js';
 

@@ -9,6 +9,7 @@ import {
   type GrainRef,
   type GrainTimer,
   type Headers,
+  ignore,
   invalidOption,
   NotFoundError,
   type OneWayRef,
@@ -25,7 +26,6 @@ import { invoke, makeReference, type Target } from '../client/reference.js';
 import { callLabel } from '../directory/call.js';
 import { hostsFor } from '../directory/placement.js';
 import { unknownTypeError } from '../directory/router.js';
-import { ignore } from '../environment.js';
 import { GRAIN_CAPABILITY } from '../membership/view.js';
 import type { Activation } from './activation.js';
 import { Background } from './background.js';

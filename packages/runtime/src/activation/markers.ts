@@ -2,9 +2,8 @@
 // keyed call, and one for each stream of durable messages. Beside it is a row, ordered by time,
 // that says when to look at dropping it. A marker is read and written only under its lock.
 
-import { packRecord, partitionOf, type Row, unpackRecord } from '#core';
+import { ignore, packRecord, partitionOf, type Row, unpackRecord } from '#core';
 import { DELIVERY_LIFE_MS, messageRowKey } from '../cell/outbox.js';
-import { ignore } from '../environment.js';
 import type { Activation } from './activation.js';
 
 /** Sweeps come this long after the first marker may go, so that each takes many. */

@@ -7,6 +7,7 @@ import {
   type Captured,
   grainId,
   type Headers,
+  isSystemType,
   messageOf,
   OverloadedError,
   packRecord,
@@ -195,7 +196,7 @@ export class Outbox {
     lane.isDelivering = true;
     let receipt: Receipt | undefined;
     try {
-      receipt = await (first.type.startsWith('$') ? this.#call(first) : this.#post(lane, first));
+      receipt = await (isSystemType(first.type) ? this.#call(first) : this.#post(lane, first));
     } catch (err) {
       if (this.#closed.signal.aborted) return;
       const level = lane.passingFailures === 0 ? 'warn' : 'debug';

@@ -6,6 +6,7 @@ import {
   DeactivatedError,
   grainId,
   type IndexEntry,
+  ignore,
   type Row,
   type RowQuery,
   sleep,
@@ -13,7 +14,6 @@ import {
 import { packEnvelope } from '../commit/envelope.js';
 import { Ledger } from '../commit/ledger.js';
 import { grainLabel } from '../directory/call.js';
-import { ignore } from '../environment.js';
 import type { CellHost } from './host.js';
 import { Outbox } from './outbox.js';
 import type { CellType, Tenant } from './tenant.js';

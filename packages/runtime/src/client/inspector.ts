@@ -4,6 +4,7 @@ import {
   ALL_PARTITIONS,
   checkOptionNames,
   type DueEntry,
+  isSystemType,
   messageOf,
   type ReminderSchedule,
   splitGrainId,
@@ -13,8 +14,8 @@ import {
 import { thawFields } from '../activation/fields.js';
 import { unpackGrainRecord } from '../activation/record.js';
 import { firesAt } from '../activation/reminders.js';
-import { QUARANTINE_INDEX } from '../cell/claim.js';
 import { DEAD_LETTER_TYPE } from '../cell/outbox.js';
+import { listedId, QUARANTINE_INDEX } from '../cell/quarantine.js';
 import { unpackEnvelope } from '../commit/envelope.js';
 import { DEAD_LETTER_INDEX, unpackLetter } from '../silo/dead-letter.js';
 import type {
@@ -51,7 +52,7 @@ export class Inspector {
       const until = Number.MAX_SAFE_INTEGER;
       const query = { partitions: ALL_PARTITIONS, until, after, limit: size };
       const entries = await this.client.read((store) => store.readDue(query));
-      const found = await this.#remindersOf(entries.filter(({ id }) => !id.startsWith('$')));
+      const found = await this.#remindersOf(entries.filter(({ id }) => !isSystemType(id)));
       for (const entry of entries) {
         const reminders = found.get(entry.id) ?? [];
         if (reminders.length > 0 && grains.length === limit) return pageUpTo(after);
@@ -89,7 +90,7 @@ export class Inspector {
 
   async quarantined(): Promise<GrainName[]> {
     const hits = await this.client.readIndex({ names: [QUARANTINE_INDEX], limit: PAGE_ITEMS_MAX });
-    return hits.map(({ id }) => nameOf(id));
+    return hits.map(({ id }) => nameOf(listedId(id)));
   }
 
   protected async readLetters(ids: string[]): Promise<DeadLetter[]> {

@@ -1,8 +1,7 @@
 // The caller's end of a streaming method. Each item is asked for, which is the backpressure.
 
-import { ValidationError } from '#core';
+import { ignore, ValidationError } from '#core';
 import { Call, OpenedStream } from '../directory/call.js';
-import { ignore } from '../environment.js';
 import type { Caller, Holder } from './caller.js';
 
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };

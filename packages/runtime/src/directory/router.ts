@@ -2,6 +2,7 @@
 // when every call sent on it has been accepted or refused; meanwhile new calls are held.
 
 import {
+  ignore,
   isSystemType,
   NotFoundError,
   OutcomeUnknownError,
@@ -10,7 +11,7 @@ import {
   suggest,
   type Timer,
 } from '#core';
-import { type Environment, ignore } from '../environment.js';
+import type { Environment } from '../environment.js';
 import { GRAIN_CAPABILITY, type View } from '../membership/view.js';
 import type { ViewTracker } from '../membership/view-tracker.js';
 import { Answer, type Refusal, type Verdict } from '../transport/protocol.js';

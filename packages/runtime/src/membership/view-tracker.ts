@@ -1,8 +1,13 @@
 // Keeps the latest view. Readings count in the order that they were asked for, not by their
 // version, since a store can go back in time.
 
-import type { MembershipReading, MembershipStore, RosterStamp, Store } from '#core';
-import { ignore } from '../environment.js';
+import {
+  ignore,
+  type MembershipReading,
+  type MembershipStore,
+  type RosterStamp,
+  type Store,
+} from '#core';
 import { EMPTY_ROSTER, View } from './view.js';
 
 const NO_STAMP: RosterStamp = { epoch: '', version: -1 };

@@ -1,10 +1,10 @@
 // A silo's periodic chores, other than its lease and its polling.
 
-import type { Timer } from '#core';
+import { ignore, type Timer } from '#core';
 import { PROBE_PERIOD_MS, sendProbes } from '../activation/deadlock.js';
 import type { Scheduler } from '../activation/scheduler.js';
 import { byHash, SILO_TYPE } from '../directory/placement.js';
-import { ignore, repeat } from '../environment.js';
+import { repeat } from '../environment.js';
 import type { Membership } from '../membership/membership.js';
 import type { SiloCore } from './silo-core.js';
 

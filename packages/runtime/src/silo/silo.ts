@@ -1,6 +1,7 @@
 // Puts a silo together, starts it, and stops it.
 
 import {
+  ignore,
   type Listener,
   messageOf,
   pause,
@@ -14,7 +15,7 @@ import type { GrainType } from '../activation/grain-type.js';
 import { Scheduler } from '../activation/scheduler.js';
 import { residentCellType } from '../cell/resident-tenant.js';
 import { Caller } from '../client/caller.js';
-import { type Environment, endsWithin, ignore } from '../environment.js';
+import { type Environment, endsWithin } from '../environment.js';
 import type { Extension, ExtensionHost } from '../extension.js';
 import { Evictor } from '../membership/evictor.js';
 import { Membership } from '../membership/membership.js';

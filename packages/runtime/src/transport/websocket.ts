@@ -9,13 +9,13 @@ import type { ConnectionOptions, TlsOptions } from 'node:tls';
 import { WebSocket, WebSocketServer } from 'ws';
 import {
   ConfigurationError,
+  ignore,
   type Listener,
   messageOf,
   type Network,
   type Socket,
   type SocketListener,
 } from '#core';
-import { ignore } from '../environment.js';
 
 /** One set of options serves both ends: `key` and `cert` to listen, and `ca` to check peers. */
 export type TlsSettings = TlsOptions &

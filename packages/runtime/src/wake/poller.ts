@@ -1,10 +1,17 @@
 // Activates grains whose wake time is near. The activation decides what is due, so a doubled wake
 // is harmless and polling needs no lock.
 
-import { ALL_PARTITIONS, type DueEntry, type DueQuery, splitGrainId, type Timer } from '#core';
+import {
+  ALL_PARTITIONS,
+  type DueEntry,
+  type DueQuery,
+  ignore,
+  splitGrainId,
+  type Timer,
+} from '#core';
 import type { CellHost } from '../cell/host.js';
 import { byHash, hostsFor } from '../directory/placement.js';
-import { ignore, repeat } from '../environment.js';
+import { repeat } from '../environment.js';
 
 const POLL_PERIOD_MS = 200;
 /** Far enough to claim a grain before it is due. */

@@ -1,0 +1,2 @@
+/** For a callback that has nothing to do, or a rejection that is dealt with elsewhere. */
+export function ignore(): void {}
