@@ -3,6 +3,7 @@
 import { hash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { sleep } from '#core';
+import { jobs } from '../checkers/app.js';
 import { codeOf, labelOf } from '../checkers/history.js';
 import { check, clear, drive, History } from '../checkers/index.js';
 import { type Node, type SiloNode, SimulatedCluster } from './cluster.js';
