@@ -12,7 +12,6 @@ import {
   webSocketNetwork,
 } from '#runtime';
 import { openFileStore } from '#store-local';
-import { openRedisStore } from '#store-redis';
 import { assembleClient, assembleSilo, planSilo } from './assemble.js';
 import type { Client, Silo } from './handles.js';
 import {
@@ -72,7 +71,11 @@ async function openEnvironment(
   };
 }
 
-function openStore(options: SiloOptions, { log }: ClientSettings, isSilo: boolean): Promise<Store> {
+async function openStore(
+  options: SiloOptions,
+  { log }: ClientSettings,
+  isSilo: boolean,
+): Promise<Store> {
   const { cluster = 'default', allowVolatileStore = false, minReplicas } = options;
   const target = storeTarget(options);
   if (typeof target === 'string' && target.startsWith('file:')) {
@@ -81,6 +84,8 @@ function openStore(options: SiloOptions, { log }: ClientSettings, isSilo: boolea
       : target.slice('file:'.length);
     return openFileStore(directory, cluster);
   }
+  // Loaded late, as its client is a quarter of the time that it takes to import the package.
+  const { openRedisStore } = await import('#store-redis');
   return openRedisStore(target, {
     cluster,
     allowVolatileStore,
