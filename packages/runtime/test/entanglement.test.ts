@@ -1,7 +1,7 @@
 // Overlapping turns whose changes cancel, so that the state looks as if neither had made one.
 
 import { expect, test } from 'vitest';
-import { type Actor, fail, failureOf, gate, Reentrant, script, start } from './support.js';
+import { Actor, fail, failureOf, gate, Reentrant, script, start } from './support.js';
 
 /** A turn that stops, makes its change, and stops again. */
 function change(amount: number, end: () => unknown = () => undefined) {
@@ -105,6 +105,114 @@ test('a turn that puts back its own change is answered beside a keyed call', asy
     return self.count;
   });
   expect(await actor.runNow(putBack)).toBe(1);
+  keyed.open();
+  await call;
+});
+
+test.each(['at once', 'after an await'])(
+  'undoing a message does not keep what it changed %s to cancel an earlier change',
+  async (when) => {
+    const [call, thrown] = [change(10), gate()];
+    const { actor, reentrant } = await start();
+    const deposit = failureOf(reentrant.run(script(call.body)));
+    await call.make();
+    const withdraw = (self: Actor) => {
+      self.add(-10);
+      void thrown.wait();
+      fail();
+    };
+    const message = script((self) =>
+      when === 'at once' ? withdraw(self) : Promise.resolve(self).then(withdraw),
+    );
+    await actor.run(script(({ ctx }) => ctx.send(Reentrant, 'a').run(message)));
+    await thrown.reached;
+    await reentrant.echo(1).catch(() => {});
+    call.end();
+    expect((await deposit).code).toBe('OUTCOME_UNKNOWN');
+  },
+);
+
+async function manyAwaits() {
+  for (let count = 0; count < 1000; count++) await undefined;
+}
+
+test('a long interleaving call that writes nothing can call back into a keyed call', async () => {
+  const { actorWith } = await start({ callTimeout: '2s' });
+  const report = script((self) => manyAwaits().then(() => self.count));
+  const callBack = script(({ ctx }) => ctx.grain(Actor, 'a').runNow(report));
+  const outer = script((self) => self.add() && self.ctx.grain(Actor, 'b').run(callBack));
+  expect(await actorWith({ idempotencyKey: 'k' }).run(outer)).toBe(1);
+});
+
+test("a long interleaving call that writes nothing commits no half of another's turn", async () => {
+  const { actor, stored } = await start();
+  const exclusive = change(10);
+  const call = actor.run(script(exclusive.body));
+  await exclusive.make();
+  await actor.runNow(script(manyAwaits));
+  expect((await stored())?.count ?? 0).toBe(0);
+  exclusive.end();
+  await call;
+});
+
+test('a long tick that writes nothing and throws leaves overlapping work alone', async () => {
+  const [call, tick] = [change(10), gate()];
+  const { reentrant } = await start({
+    onReminder: () => manyAwaits().then(() => tick.wait() && fail()),
+  });
+  const deposit = reentrant.run(script(call.body));
+  await reentrant.run(script(({ ctx }) => ctx.reminders.set('once', { after: 0 })));
+  await tick.reached;
+  await reentrant.echo(1);
+  await call.make();
+  call.end();
+  await deposit;
+  expect((await reentrant.read()).count).toBe(10);
+});
+
+test.each([
+  ['after', ['exclusive', 'interleaving']],
+  ['before', ['interleaving', 'exclusive']],
+] as const)(
+  'a long call on a large state that cancels a change made %s it is committed',
+  async (_, order) => {
+    const { actor, stored } = await start();
+    await actor.runNow(script((self) => self.push('x'.repeat(200_000))));
+    const turns = { exclusive: change(10), interleaving: change(-10) };
+    const first = actor.run(
+      script(
+        (self) => self.add(5) && turns.interleaving.begun.then(() => turns.exclusive.body(self)),
+      ),
+    );
+    const second = actor.runNow(
+      script((self) => manyAwaits().then(() => turns.interleaving.body(self))),
+    );
+    await turns.exclusive.begun;
+    for (const name of order) await turns[name].make();
+    turns.interleaving.end();
+    await second;
+    expect(await stored()).toMatchObject({ count: 5 });
+    turns.exclusive.end();
+    await first;
+  },
+);
+
+test('the awaits of an overlapping call do not each encode a large state', async () => {
+  const { actor, actorWith } = await start();
+  let readCount = 0;
+  const item = {
+    get text() {
+      readCount += 1;
+      return 'x'.repeat(200_000);
+    },
+  };
+  const keyed = gate();
+  const call = actorWith({ idempotencyKey: 'k' }).run(
+    script((self) => self.push(item) && keyed.wait()),
+  );
+  await keyed.reached;
+  await actor.runNow(script(manyAwaits));
+  expect(readCount).toBeLessThan(50);
   keyed.open();
   await call;
 });

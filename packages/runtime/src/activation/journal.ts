@@ -172,15 +172,17 @@ export class Journal extends Fields {
   }
 
   /** Whether other work has unsaved writes, so that a clean state may be the sum of two changes. */
-  #mayHaveCanceled(turn: Turn | undefined): boolean {
-    const { mailbox, scheduler } = this.#activation;
-    if (turn?.notes?.isEntangled || this.heldBack !== undefined) return true;
-    return [...(mailbox?.suspended ?? [])].some((each) => scheduler.entanglements.hasWritten(each));
+  #mayHaveCanceled(turn: Turn | undefined, isBrief: boolean): boolean {
+    const { isEntangled, hasWritten, stateBefore } = turn?.notes ?? {};
+    if (isEntangled || this.heldBack !== undefined) return true;
+    const beganOnUnsaved = stateBefore?.at(-1) === this.snapshot && !this.#isClean(stateBefore);
+    if (beganOnUnsaved && (isBrief || hasWritten)) return true;
+    return [...(this.#activation.mailbox?.suspended ?? [])].some(({ notes }) => notes?.hasWritten);
   }
 
   /** Returns false, and does nothing, if that could erase the changes of other work too. */
   #undo(turn: Turn | undefined, isBrief: boolean): boolean {
-    if (this.#isClean(this.mark()) && !this.#mayHaveCanceled(turn)) return true;
+    if (this.#isClean(this.mark()) && !this.#mayHaveCanceled(turn, isBrief)) return true;
     const { mailbox, parts } = this.#activation;
     const isOwnCounted = turn?.isRunning && !turn.isReadOnly;
     const othersCount =

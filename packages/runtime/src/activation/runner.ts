@@ -87,7 +87,7 @@ export abstract class Runner implements Runnable {
     mailbox.count(turn, -1);
     mailbox.suspended?.delete(turn);
     turn.clearDeadline();
-    if (turn.notes?.stateAtAwait) this.scheduler.entanglements.forget(turn);
+    this.scheduler.entanglements.forget(turn);
     if (turn.outgoing !== undefined) this.scheduler.calling.delete(turn);
     if (mailbox.untracked === turn) mailbox.untracked = undefined;
     else this.scheduler.trackedCount -= 1;

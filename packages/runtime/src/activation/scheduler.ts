@@ -60,6 +60,7 @@ export class Scheduler {
   execute(turn: Turn, isTracked: boolean): unknown {
     const outer = this.#executing;
     this.#executing = turn;
+    this.entanglements.enter(turn);
     try {
       if (!isTracked) return turn.execute();
       this.isTracking = this.#wasUsed = true;

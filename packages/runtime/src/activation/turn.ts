@@ -122,6 +122,8 @@ export interface TurnNotes {
   /** The state when it started, if it is to be compared at its end. */
   stateBefore?: unknown[];
   stateAtAwait?: unknown[];
+  /** Known only for a turn that is compared, and has awaited. */
+  hasWritten?: boolean;
   /** Both it and overlapping work have written, whatever the state now looks like. */
   isEntangled?: boolean;
   /** How it ended, while its completion is held back. */
