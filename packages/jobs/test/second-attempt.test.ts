@@ -103,6 +103,26 @@ describe.each(MODES)('$mode', ({ alwaysReplay }) => {
       (ctx) => ctx.trigger(later, 'run').then(() => ctx.sleep('2h')),
       ['run begins', 'run ends'],
     ],
+    [
+      'has triggered a run with a dedupe key',
+      (ctx) => ctx.trigger(later, 'run', { dedupe: 'k' }).then(() => ctx.sleep('2h')),
+      ['run begins', 'run ends'],
+    ],
+    [
+      'waits for a child with a dedupe key',
+      (ctx) => ctx.run(later, 'child', { dedupe: 'k' }),
+      ['child begins', 'child ends'],
+    ],
+    [
+      'has triggered a run with an id',
+      (ctx) => ctx.trigger(later, 'run', { id: 'k' }).then(() => ctx.sleep('2h')),
+      ['run begins', 'run ends'],
+    ],
+    [
+      'waits for a run that it triggered',
+      (ctx) => ctx.trigger(later, 'run').then((run) => run.result()),
+      ['run begins', 'run ends'],
+    ],
   ])('a child that is canceled as it %s, and undoes nothing, goes on', async (_, wait, between) => {
     const transfer = durable('Transfer', async (ctx) => {
       await post(ctx, 'debit');
@@ -115,6 +135,36 @@ describe.each(MODES)('$mode', ({ alwaysReplay }) => {
     await cluster.advance('1d');
     await run.result();
     expect(await entries()).toEqual(['debit', ...between, 'credit']);
+  });
+
+  test('a child that goes on revives a run with a dedupe key that was still compensating', async () => {
+    const slow = durable('Slow', async (ctx) => {
+      await ctx.sleep('1h').catch((error) => ctx.sleep('10m').then(() => Promise.reject(error)));
+      await post(ctx, 'done');
+    });
+    const transfer = durable('Transfer', (ctx) =>
+      ctx.trigger(slow, undefined, { dedupe: 'k' }).then(() => ctx.sleep('2h')),
+    );
+    const { cluster, jobs, entries } = await start([parentOf('Transfer'), transfer, slow]);
+    const run = await jobs.trigger('Parent');
+    await untilStatus(run, 'suspended');
+    await cluster.advance('1d');
+    await run.result();
+    expect(await entries()).toEqual(['done']);
+  });
+
+  test("a child that goes on does not repeat another's run that it had joined", async () => {
+    const brief = durable('Brief', (ctx) => ctx.sleep('30s').then(() => post(ctx, 'done')));
+    const transfer = durable('Transfer', (ctx) =>
+      ctx.trigger(brief, undefined, { dedupe: 'k' }).then(() => ctx.sleep('2h')),
+    );
+    const { cluster, jobs, entries } = await start([parentOf('Transfer'), transfer, brief]);
+    await jobs.trigger(brief, undefined, { dedupe: 'k' });
+    const run = await jobs.trigger('Parent');
+    await untilStatus(run, 'suspended');
+    await cluster.advance('1d');
+    await run.result();
+    expect(await entries()).toEqual(['done']);
   });
 
   test('a canceled child that has compensated starts afresh', async () => {

@@ -106,17 +106,21 @@ export class Ledger {
     return this.events?.toCarry(stepsOf(this.deliveries.slice(seen)), time, tokensMax) ?? [];
   }
 
-  /** The steps that a cancel spoiled. `undefined` if the handler has answered it with steps. */
-  spoiledByCancel(): number[] | undefined {
+  /**
+   * The steps that a cancel spoiled. `undefined` if the handler has answered it with steps.
+   * `hasJoined` tells of a trigger that was given another's run, which the cancel did not reach.
+   */
+  spoiledByCancel(hasJoined: (trigger: Step) => boolean): number[] | undefined {
     const at = this.deliveries.findIndex(({ type }) => type === 'cancel');
     const isAnswer = ({ cause, entry }: Step): boolean =>
       cause > at && !isInstant(entry.kind) && !entry.details?.isUnaware;
     if (at >= 0 && this.steps.some(isAnswer)) return undefined;
     const late = new Set(at < 0 ? [] : stepsOf(this.deliveries.slice(at)));
-    const isSpoiled = ({ entry: { id, kind, details }, result }: Step): boolean => {
+    const isSpoiled = (step: Step): boolean => {
+      const { id, kind, details } = step.entry;
       if (kind === 'call' || kind === 'handle' || details?.isUncancelable) return false;
-      if (result?.isError) return late.has(id);
-      return kind === 'trigger' && details?.dedupe === undefined;
+      if (step.result?.isError) return late.has(id);
+      return kind === 'trigger' && !hasJoined(step);
     };
     return this.steps.filter(isSpoiled).map(({ entry }) => entry.id);
   }

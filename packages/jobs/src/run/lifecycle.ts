@@ -6,6 +6,8 @@ import { dedupeKey } from '../client/gateway.js';
 import type { RetryPolicy } from '../definition.js';
 import { DEDUPE, isFinished, JOB_PREFIX } from '../names.js';
 import { asOwn, endsAttempts } from '../replay/blame.js';
+import type { Step } from '../replay/ledger.js';
+import { targetOf } from '../stored/entries.js';
 import type { Ending } from '../stored/record.js';
 import { encodeError } from '../values.js';
 import type { Run } from './run.js';
@@ -133,9 +135,12 @@ export function reopen(run: Run, wasCanceled: boolean): void {
 
 /** A run that has compensated starts afresh. Any other keeps what it has done. */
 function withdrawCancel(run: Run): void {
-  const { record } = run;
+  const { record, codec, silo } = run;
+  const hasJoined = ({ entry, result }: Step): boolean =>
+    result?.value !== undefined &&
+    codec.decode(result.value, silo.host) !== targetOf(entry, record.nonce as string);
   const blamed =
-    record.isDurable && record.steps ? run.journal.ledger.spoiledByCancel() : undefined;
+    record.isDurable && record.steps ? run.journal.ledger.spoiledByCancel(hasJoined) : undefined;
   record.cancelReason = record.cancelBelow = undefined;
   if (blamed) noteFailure(run, { next: 'canceled', reach: 'all', blamed });
   else {

@@ -71,7 +71,11 @@ export class Dedupe implements Resident {
   /** Gives the id of the run that was started or joined. */
   private async claim(runId: string, spec: RunSpec): Promise<string> {
     const holderId = this.runId;
-    if (holderId === runId) return runId;
+    if (holderId === runId) {
+      // In a later round, its parent takes back a cancel that the run may still be acting on.
+      if (spec.parent?.[3]) await this.take(runId, spec);
+      return runId;
+    }
     const [own, holder] = await this.silo.gateway.peek(holderId ? [runId, holderId] : [runId]);
     if (own?.aliasOf !== undefined && own.job === spec.job) return own.aliasOf;
     // A claim that is sent again after its run has ended must not take the key: no release follows.
@@ -84,9 +88,13 @@ export class Dedupe implements Resident {
       }
       return holderId;
     }
-    this.hold(runId, spec);
-    await this.startRun();
+    await this.take(runId, spec);
     return runId;
+  }
+
+  private take(runId: string, spec: RunSpec): Promise<void> {
+    this.hold(runId, spec);
+    return this.startRun();
   }
 
   /** For a run that has ended and goes on again. A newer run that has the key keeps it. */
