@@ -143,8 +143,14 @@ export interface Cell extends ReferenceBinder {
    * Saves that wait for the first call to a new record of the same type: it is made on this silo,
    * and stored with this cell's next commit or not at all. `args` is handed over, not copied.
    * `undefined` if that cannot be done now. After a rejection, call again from `whenDurable`.
+   * It is dropped, and rejects, unless `isWanted` still holds as that commit leaves.
    */
-  callAhead(key: string, method: string, args: unknown[]): Promise<unknown> | undefined;
+  callAhead(
+    key: string,
+    method: string,
+    args: unknown[],
+    isWanted: () => boolean,
+  ): Promise<unknown> | undefined;
 
   /** Collects the cell after this long with no call, wake, work or held reply. */
   setIdleTimeout(idleMs: number): void;

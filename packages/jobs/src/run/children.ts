@@ -63,11 +63,13 @@ export class Children {
   /** Creates local children in the commit that stores their steps, which saves a round trip. */
   startAhead(): void {
     if (!this.ahead?.size) return;
-    const { cell, journal } = this.run;
+    const { cell, journal, record } = this.run;
     for (const [step, answer] of this.ahead) {
       if (answer || !journal.awaits(step) || !this.keepsChildrenLocal) continue;
       const args = [this.specOf(step), this.waitFor(step)];
-      const started = cell.callAhead(this.targetOf(step), 'start', args);
+      const { cancelBelow } = record;
+      const isWanted = (): boolean => journal.awaits(step) && record.cancelBelow === cancelBelow;
+      const started = cell.callAhead(this.targetOf(step), 'start', args, isWanted);
       if (started) this.ahead.set(step, handled(started));
     }
   }

@@ -240,8 +240,13 @@ class ResidentTenant implements Tenant, CellPort {
     if (this.isOpen) this.cell.whenDurable(() => this.#guarded(callback));
   }
 
-  callAhead(key: string, method: string, args: unknown[]): Promise<unknown> | undefined {
-    return this.isOpen ? callRider(this.cell, key, method, args) : undefined;
+  callAhead(
+    key: string,
+    method: string,
+    args: unknown[],
+    isWanted: () => boolean,
+  ): Promise<unknown> | undefined {
+    return this.isOpen ? callRider(this.cell, key, method, args, isWanted) : undefined;
   }
 
   setIdleTimeout(idleMs: number): void {

@@ -1,6 +1,7 @@
 // The first call to a new record, made before its caller's changes are durable. The new record's
 // first commit depends on them, so nothing of it can be seen unless they land. It is never retried.
 
+import { AsyncResource } from 'node:async_hooks';
 import { Answer } from '../transport/protocol.js';
 import type { Cell } from './cell.js';
 import { Incoming, type Origin } from './incoming.js';
@@ -10,6 +11,9 @@ interface Promised {
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
+
+/** So that the new record's code does not inherit its caller's async context. */
+const OUTSIDE = new AsyncResource('Rider');
 
 const origin: Origin = {
   isLocal: true,
@@ -34,15 +38,15 @@ export function callRider(
   key: string,
   method: string,
   args: unknown[],
+  isWanted: () => boolean,
 ): Promise<unknown> | undefined {
   const { type, host } = leader;
   const rider = leader.takesRider ? host.openRider(leader, key) : undefined;
   if (rider === undefined) return undefined;
+  rider.rideWith(leader, isWanted);
   return new Promise((resolve, reject) => {
     const ticket: Promised = { leader, resolve, reject };
-    rider.open(
-      new Incoming(origin, ticket, type.name, key, method, args, undefined, 0, 0, 0),
-      true,
-    );
+    const first = new Incoming(origin, ticket, type.name, key, method, args, undefined, 0, 0, 0);
+    OUTSIDE.runInAsyncScope(() => rider.open(first, true));
   });
 }

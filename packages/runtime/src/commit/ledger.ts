@@ -32,7 +32,8 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
   #flight: Changes | undefined = undefined;
   /** The new records that go out behind the next commit. A rider shares its leader's list. */
   #riders: Committer[] | undefined = undefined;
-  #isRider = false;
+  /** Set while it is a rider. */
+  #isRideWanted: (() => boolean) | undefined = undefined;
 
   constructor(host: Host, id: string) {
     this.host = host;
@@ -49,17 +50,21 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
     return this.#pending !== undefined || this.#flight !== undefined;
   }
 
+  get #isRider(): boolean {
+    return this.#isRideWanted !== undefined;
+  }
+
   /** Whether it has changes that are yet to leave, and room behind them. */
   get takesRider(): boolean {
     return this.#pending !== undefined && (this.#riders?.length ?? 0) < RIDERS_MAX;
   }
 
   /** Its first commit goes out with the leader's next, and lands only if that one does. */
-  rideWith(leader: Ledger<Host>): void {
+  rideWith(leader: Ledger<Host>, isWanted: () => boolean): void {
     leader.#riders ??= [];
     leader.#riders.push(this);
     this.#riders = leader.#riders;
-    this.#isRider = true;
+    this.#isRideWanted = isWanted;
   }
 
   takeRiders(): Committer[] | undefined {
@@ -93,7 +98,7 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
 
   takeOperation(): Operation | undefined {
     const changes = this.#pending;
-    if (changes === undefined) return undefined;
+    if (changes === undefined || this.#isRideWanted?.() === false) return undefined;
     const [body, wakeAt] = this.contents(changes.release);
     if (this.isLost) return undefined;
     this.#pending = undefined;
@@ -118,7 +123,7 @@ export abstract class Ledger<Host extends LedgerHost> implements Committer, Reco
       release: changes.release,
     };
     if (this.#isRider) this.#riders = undefined;
-    this.#isRider = false;
+    this.#isRideWanted = undefined;
     return operation;
   }
 

@@ -136,9 +136,7 @@ export class SiloCore implements CellHost {
     const isActive = this.opensFor === 'all' && this.view.member(this.siloId)?.isDraining === false;
     if (!isActive || this.environment.store.isSharded || leader.type.cells.has(key))
       return undefined;
-    const cell = this.#add(leader.type, key);
-    cell.rideWith(leader);
-    return cell;
+    return this.#add(leader.type, key);
   }
 
   onCellClosed(cell: Cell, successorId: string | undefined): void {
