@@ -1,7 +1,8 @@
 // What an idle cluster reads from its store, and that it still finds its work in time.
 
 import { expect, test, vi } from 'vitest';
-import { job } from 'windrow';
+import { durable, job } from 'windrow';
+import { ignore } from '#core';
 import type { SimulatedCluster } from './cluster.js';
 import { stage } from './stage.js';
 
@@ -81,6 +82,22 @@ test('what a silo parked just before it died is found when it is evicted', () =>
     cluster.kill(busy, false);
     await wait(2_000);
     expect(started).toBe(1);
+  }));
+
+test('what a silo parks long after its eviction is found', () =>
+  stage(async (cluster, wait) => {
+    const waiter = durable('Waiter', (ctx) => ctx.waitFor('go'));
+    cluster.hosting = { jobs: [waiter] };
+    const [evicted, { client }] = [await cluster.addSilo(), await cluster.addSilo()];
+    const runs = await client.jobs.triggerBatch(waiter, Array(12).fill(undefined));
+    await wait(5_000);
+    evicted.connection.cut(20_000, 'data');
+    evicted.connection.cut(60_000, 'leases');
+    for (const { id } of runs) evicted.client.jobs.get(id).send('go').catch(ignore);
+    await wait(1_000);
+    await cluster.drain(evicted, 30_000);
+    await wait(5_000);
+    expect((await client.jobs.counts()).Waiter).toMatchObject({ succeeded: 12 });
   }));
 
 test('retention keeps time in a quiet cluster, whichever silo ended the runs', () =>

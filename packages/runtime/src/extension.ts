@@ -236,6 +236,8 @@ export interface ExtensionHost extends ExtensionClient {
   /** Changes if the silo is evicted and joins again. */
   readonly siloId: string;
   readonly services: Services;
+  /** If not, its peers may have evicted it, though the store still takes some of its writes. */
+  readonly holdsLease: boolean;
   /** True while the store is near its memory limit: take no new work. */
   readonly isStoreNearlyFull: boolean;
   /** Whether, of the silos with this capability, housekeeping for `subject` falls to this one. */

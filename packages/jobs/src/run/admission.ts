@@ -22,6 +22,8 @@ export class Admission {
   private paced: Request | undefined;
   /** This silo took it from the backlog, so it doesn't go back to the end of that. */
   isTaken = false;
+  /** Parked by a silo that its peers may no longer ask for news. Only a wake time would tell. */
+  private isUnannounced = false;
 
   constructor(private readonly run: Run) {}
 
@@ -40,6 +42,7 @@ export class Admission {
   /** Something in memory alone would be lost with this silo. */
   get isBusy(): boolean {
     const { ticket, place, isParked } = this.run.record;
+    if (this.isUnannounced) return true;
     return (
       this.claim !== undefined || (ticket !== undefined && !place && !this.permit && !isParked)
     );
@@ -108,7 +111,10 @@ export class Admission {
     run.record.isParked = true;
     run.record.status = 'pending';
     run.touch();
+    this.isUnannounced = !run.silo.host.holdsLease;
     run.cell.whenDurable(() => {
+      if (this.isUnannounced) run.advanceSoon();
+      this.isUnannounced = false;
       run.silo.news.noteParked(run.record.job);
       run.silo.backlog.notice(run.record.priority);
     });

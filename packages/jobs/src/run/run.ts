@@ -274,6 +274,8 @@ export class Run extends RunStage implements Resident {
       this.journal.armOpenSteps();
       this.journal.fireTimers();
     }
+    // The silo that parked it may not have lived to say so.
+    if (record.isParked) this.silo.news.noteParked(record.job);
     process.nextTick(() => this.advance());
   }
 

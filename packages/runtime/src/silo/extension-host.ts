@@ -23,6 +23,10 @@ export class SiloExtensionHost extends ClientServices implements ExtensionHost {
     return this.#core.siloId;
   }
 
+  get holdsLease(): boolean {
+    return this.#core.lease.holds();
+  }
+
   get isStoreNearlyFull(): boolean {
     return this.#housekeeping.isStoreNearlyFull;
   }
