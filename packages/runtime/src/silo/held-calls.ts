@@ -2,7 +2,7 @@
 // its heap runs out. Values grow as they are decoded, so their size on the wire is not enough.
 
 /** What it costs to hold a call, beside its arguments. */
-const CALL_OVERHEAD_BYTES = 256;
+const CALL_OVERHEAD_BYTES = 768;
 const HELD_BYTES_MAX = 512 * 1024 * 1024;
 /** Below this, calls are not what fills the heap. */
 const HELD_BYTES_MIN = 8 * 1024 * 1024;

@@ -15,8 +15,6 @@ const BEHIND_BYTES = 256 * 1024 * 1024;
 /** If calls that had started bring it to this much, it is cut off. */
 const UNREAD_BYTES_MAX = 512 * 1024 * 1024;
 const CALL_FIELDS = 8;
-/** About what it costs to hold a call, apart from its arguments. */
-const CALL_OVERHEAD_BYTES = 512;
 
 export class RemoteOrigin implements Origin, SocketListener {
   readonly isLocal = false;
@@ -80,9 +78,7 @@ export class RemoteOrigin implements Origin, SocketListener {
 
   #read(fields: unknown[], frameBytes: number): void {
     const now = this.#silo.systemClock.monotonic();
-    const bytesEach =
-      CALL_OVERHEAD_BYTES +
-      Math.ceil((frameBytes * CALL_FIELDS) / Math.max(CALL_FIELDS, fields.length));
+    const bytesEach = Math.ceil((frameBytes * CALL_FIELDS) / Math.max(CALL_FIELDS, fields.length));
     for (let at = 0; at < fields.length; ) {
       const tag = fields[at];
       if (tag === Ask.call) {
