@@ -1,6 +1,7 @@
 // Races that the simulation found, each staged on its own so that it outlives changes to the seeds.
 
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { job } from 'windrow';
 import { ignore } from '#core';
 import { Register, square } from '../checkers/app.js';
 import { recordsOf, stage } from './stage.js';
@@ -28,4 +29,23 @@ test('claims that land after their silo was evicted are swept', () =>
     expect(frozen.client.id).not.toBe(id);
     for (const key of 'abcdefgh') await frozen.client.admin.deactivate(Register, key);
     expect(recordsOf(cluster, 'Register')).toEqual([]);
+  }));
+
+test("a late offer from a queue's earlier activation does not give back the live permit", () =>
+  stage(async (cluster, wait) => {
+    const events: string[] = [];
+    const slow = async (_ctx: unknown, name: string) => {
+      events.push(`${name} starts`);
+      await wait(1_000);
+      events.push(`${name} ends`);
+    };
+    cluster.hosting = { jobs: [job('Single', slow, { concurrency: 1 })], jobConcurrency: 2 };
+    const { client, runtime } = await cluster.addSilo();
+    const calls = vi.spyOn(runtime.caller, 'call');
+    const runs = await client.jobs.triggerBatch('Single', ['a', 'b']);
+    await wait(300);
+    const offer = calls.mock.calls.find(([, , method]) => method === 'permit');
+    void runtime.caller.call(...(offer as NonNullable<typeof offer>));
+    await Promise.all(runs.map((run) => run.result()));
+    expect(events).toEqual(['a starts', 'a ends', 'b starts', 'b ends']);
   }));

@@ -14,8 +14,11 @@ const APPLY_AGAIN_MS = 500;
 export class Admission {
   private hasSlot = false;
   private claim: Claim | undefined;
-  /** The queue's held call. Answering it gives the permit back. */
-  private permit: Request | undefined;
+  /**
+   * The queue's held calls, whose answers give the permit back. A queue that moves asks again, and
+   * its old call may arrive after the new, so none can be told to be the stale one.
+   */
+  private permit: Request[] | undefined;
   private isPermitUsed = false;
   private appliedTicket: string | undefined;
   /** A trigger whose answer waits for the slot. */
@@ -132,8 +135,8 @@ export class Admission {
       request.resolve(false);
       return;
     }
-    this.permit?.resolve(false);
-    this.permit = request;
+    this.permit ??= [];
+    this.permit.push(request);
   }
 
   /** What the run waits for is behind the permit that it holds. Tells whether it gave that up. */
@@ -158,7 +161,7 @@ export class Admission {
     if (ticket === undefined) return;
     record.ticket = record.place = this.permit = undefined;
     run.touch();
-    if (permit) permit.resolve(this.isPermitUsed);
+    if (permit) for (const offer of permit) offer.resolve(this.isPermitUsed);
     else if (place) {
       // If this is lost, the run is offered a permit in its turn, and declines it.
       cell.whenDurable(
