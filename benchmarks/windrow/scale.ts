@@ -71,7 +71,8 @@ export async function idleCluster(parameters: Parameters): Promise<Figures> {
   await client.close();
   // The figure is not to be of collecting the set-up's garbage.
   await Promise.all(silos.map((silo) => silo.ask('heapBytes')));
-  await delay(durationMs / 2);
+  // Nor of the searches that follow a change of members, which last some seconds.
+  await delay(durationMs * 3);
   const cpuMs = async (): Promise<number> =>
     sum(await Promise.all(silos.map((silo) => silo.ask('cpuUs')))) / 1000 +
     (await store.info('used_cpu_sys', 'used_cpu_user')) * 1000;
