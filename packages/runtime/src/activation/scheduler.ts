@@ -39,10 +39,6 @@ export class Scheduler {
     this.turnDeadlines = new Deadlines(clock);
   }
 
-  get isIdle(): boolean {
-    return !this.#isDraining;
-  }
-
   /** The turn whose code is running, as far as can be told. */
   get current(): Turn | undefined {
     return this.#executing ?? this.#storage.getStore();

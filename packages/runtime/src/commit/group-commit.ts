@@ -34,7 +34,6 @@ export class GroupCommit {
   readonly #returned = new Denque<() => void>();
   #hasSettledInPass = false;
   #inFlightCount = 0;
-  #backingOffCount = 0;
   #sequence = 0;
   #failureCount = 0;
   #isScheduled = false;
@@ -45,10 +44,6 @@ export class GroupCommit {
     this.#environment = environment;
     this.#source = source;
     this.#log = log;
-  }
-
-  get isIdle(): boolean {
-    return this.#inFlightCount + this.#backingOffCount + this.#queuedCount === 0;
   }
 
   enqueue(committer: Committer): void {
@@ -166,9 +161,7 @@ export class GroupCommit {
     if (isFull && this.#failureCount === 0) {
       this.#log.error('The store is out of memory. Writes wait until it has room.');
     }
-    this.#backingOffCount += 1;
     this.#environment.systemClock.after(backoffMs(++this.#failureCount, 10, 200), () => {
-      this.#backingOffCount -= 1;
       for (const attempt of attempts) {
         if (generation === this.#generation) this.#retries.push(attempt);
         else attempt.committer.onOutcome('refused');

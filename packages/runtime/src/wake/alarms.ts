@@ -29,10 +29,6 @@ export class Alarms {
     this.#clock = clock;
   }
 
-  get isRinging(): boolean {
-    return this.#timerAt <= this.#clock.now();
-  }
-
   set(sleeper: Sleeper, at: number): void {
     if (sleeper.alarm !== undefined && sleeper.alarm.at <= at) return;
     this.clear(sleeper);
