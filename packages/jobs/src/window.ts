@@ -10,14 +10,7 @@ export class Window {
   private running = 0;
   private isPumping = false;
 
-  constructor(
-    private readonly size: number,
-    private readonly onEmpty?: () => void,
-  ) {}
-
-  get isEmpty(): boolean {
-    return this.running === 0 && !this.waiting?.length;
-  }
+  constructor(private readonly size: number) {}
 
   add(task: Task): void {
     if (this.running < this.size && !this.waiting?.length) {
@@ -38,6 +31,5 @@ export class Window {
       (this.waiting.shift() as Task)(this.done);
     }
     this.isPumping = false;
-    if (this.isEmpty) this.onEmpty?.();
   };
 }

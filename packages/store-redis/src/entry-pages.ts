@@ -1,9 +1,9 @@
 // Pages of due entries and of indexes. A page merges many sorted ranges: it reads a little of each,
 // then more of only those that may still reach into the page.
 
-import type { IndexQuery } from '#core';
+import { ALL_PARTITIONS, type IndexQuery } from '#core';
 import { BlobWriter, readSortable, SORTABLE_BYTES } from './blob.js';
-import { type Keys, PARTITIONS } from './keys.js';
+import type { Keys } from './keys.js';
 import { writeEntryPrefix } from './layout.js';
 import type { MemberRange, Reader } from './reader.js';
 
@@ -125,7 +125,7 @@ export class EntryPages {
   async count(name: string): Promise<number> {
     const bounds = boundsOf(prefixOf(name), undefined, '', '\xff', false);
     const counts = await Promise.all(
-      PARTITIONS.map((partition) => this.#reader.count(this.#rangeOf(partition, bounds))),
+      ALL_PARTITIONS.map((partition) => this.#reader.count(this.#rangeOf(partition, bounds))),
     );
     return counts.reduce((sum, count) => sum + count);
   }

@@ -5,7 +5,6 @@ import { PARTITION_COUNT, type RecordAddress } from '#core';
 
 /** A shard is the keys under one hash tag: a partition, or membership. */
 export const MEMBERSHIP_SHARD = PARTITION_COUNT;
-export const PARTITIONS = Array.from({ length: PARTITION_COUNT }, (_, partition) => partition);
 
 /** Each shard's tag and slot. The tags are of one length, and spread the partitions evenly. */
 const SHARDS: [tag: string, slot: number][] = [

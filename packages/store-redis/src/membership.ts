@@ -1,15 +1,17 @@
 // Calls membership.lua. Where there are replicas, every answer waits for them: a lease, a member's
 // number or an eviction that a failover could undo would let two silos own one grain.
 
-import type {
-  Incarnation,
-  JoinRequest,
-  MembershipReading,
-  MembershipStore,
-  RosterStamp,
+import {
+  ALL_PARTITIONS,
+  checkStoredFormat,
+  FORMAT_VERSION,
+  type Incarnation,
+  type JoinRequest,
+  type MembershipReading,
+  type MembershipStore,
+  type RosterStamp,
 } from '#core';
-import { checkStoredFormat, FORMAT_VERSION } from '#core';
-import { type Keys, MEMBERSHIP_SHARD, PARTITIONS } from './keys.js';
+import { type Keys, MEMBERSHIP_SHARD } from './keys.js';
 import type { Topology } from './topology.js';
 
 type ReadingReply = [
@@ -90,7 +92,7 @@ export class RedisMembership implements MembershipStore {
   async #readyPartitions({ epoch, roster, leases }: MembershipReading): Promise<void> {
     const view = [epoch, roster?.counter, ...leases.map(({ number }) => number)].map(String);
     await Promise.all(
-      PARTITIONS.map((partition) =>
+      ALL_PARTITIONS.map((partition) =>
         this.#topology.run('data', partition, {
           script: 'ready',
           base: this.#keys.base(partition),

@@ -1,6 +1,7 @@
 // The Store on Redis. A batch is one script call, or one for each partition on Redis Cluster.
 
 import type * as Port from '#core';
+import { ALL_PARTITIONS } from '#core';
 import {
   type ApplyReply,
   decodeOutcomes,
@@ -9,7 +10,7 @@ import {
   type SweepOperation,
 } from './batch.js';
 import { EntryPages } from './entry-pages.js';
-import { type Keys, MEMBERSHIP_SHARD, PARTITIONS } from './keys.js';
+import { type Keys, MEMBERSHIP_SHARD } from './keys.js';
 import { decodeRecord, decodeRow, rowBound } from './layout.js';
 import { UnconfirmedError } from './link.js';
 import { RedisMembership } from './membership.js';
@@ -82,7 +83,7 @@ export class RedisStore implements Port.Store {
   }
 
   readIndex(query: Port.IndexQuery): Promise<Port.IndexHit[]> {
-    return this.#pages.read(query.names, PARTITIONS, query);
+    return this.#pages.read(query.names, ALL_PARTITIONS, query);
   }
 
   countIndex(names: string[]): Promise<number[]> {

@@ -30,10 +30,6 @@ export class Admission {
 
   constructor(private readonly run: Run) {}
 
-  get isGranted(): boolean {
-    return this.hasSlot;
-  }
-
   get isWaitingForSlot(): boolean {
     return this.claim !== undefined;
   }
