@@ -43,11 +43,13 @@ export function addRun(program: Command): void {
     const input = text === undefined ? undefined : parse.json(text, `The input of ${job}`);
     return async (client) => {
       const { id, dedupe, delay, priority, detach, json } = given;
-      const run = await client.jobs.trigger(job, input, { id, dedupe, delay, priority });
-      printValue(
-        detach ? run.id : await Promise.race([follow(run, given), giveUp(run, given)]),
-        json,
-      );
+      const trigger = (): Promise<RunHandle> =>
+        client.jobs.trigger(job, input, { id, dedupe, delay, priority });
+      if (detach) return printValue((await trigger()).id, json);
+      // Listened for first, since the run exists a moment before its trigger is answered.
+      const stopped = stopSignal();
+      const run = await Promise.race([trigger(), stopped.then((signal) => cutShort(signal, id))]);
+      printValue(await Promise.race([follow(run, given), giveUp(run, given, stopped)]), json);
     };
   });
 }
@@ -60,11 +62,20 @@ async function follow(run: RunHandle, { progress }: RunFlags): Promise<unknown> 
   return run.result();
 }
 
-function giveUp(run: RunHandle, { timeout }: RunFlags): Promise<never> {
+function cutShort(signal: NodeJS.Signals, id: string | undefined): never {
+  const lookUp = id === undefined ? 'windrow runs' : `windrow runs show ${id}`;
+  throw new Failure(`Stopped waiting. The run may have started: ${lookUp}`, exitCodeOf(signal));
+}
+
+function giveUp(
+  run: RunHandle,
+  { timeout }: RunFlags,
+  stopped: Promise<NodeJS.Signals>,
+): Promise<never> {
   return new Promise((_resolve, reject) => {
     const fail = (reason: string, exitCode: number): void =>
       reject(new Failure(`${reason} The run goes on: windrow runs show ${run.id}`, exitCode));
-    void stopSignal().then((signal) => fail('Stopped waiting.', exitCodeOf(signal)));
+    void stopped.then((signal) => fail('Stopped waiting.', exitCodeOf(signal)));
     if (timeout === undefined) return;
     const timeoutMs = Math.min(timeout, TIMEOUT_MAX_MS);
     setTimeout(() => fail('No result within --timeout.', Exit.unavailable), timeoutMs).unref();
