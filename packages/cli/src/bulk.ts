@@ -1,15 +1,8 @@
 // Does one thing to many ids, and reports each as it ends, so that a repeat can skip those done.
 
+import { type Outcome, workThrough } from '#windrow/run-actions';
 import { describeFailure, Exit, Failure, type FailureReport } from './failure.js';
 import { printJson, printLine, printNote } from './output.js';
-
-const IN_FLIGHT_MAX = 32;
-
-export interface Outcome {
-  outcome: string;
-  newId?: string;
-  reason?: string;
-}
 
 /** One that fails does not stop the rest, unless it shows that the cluster is not answering. */
 export async function actOnEach(
@@ -18,26 +11,22 @@ export async function actOnEach(
   act: (id: string) => Promise<Outcome>,
 ): Promise<void> {
   const ids = [...new Set(given)];
-  const waiting = ids.values();
   let doneCount = 0;
   let worst: FailureReport | undefined;
-  const work = async (): Promise<void> => {
-    for (const id of waiting) {
-      try {
-        const { outcome, newId, reason } = await act(id);
-        doneCount++;
-        if (asJson) printJson({ id, outcome, newId, reason });
-        else printLine([id, outcome, newId ?? (reason && `(${reason})`)].join(' ').trimEnd());
-      } catch (error) {
-        if (ids.length === 1) throw error;
-        const failure = describeFailure(error);
-        if (failure.exitCode > (worst?.exitCode ?? 0)) worst = failure;
-        if (asJson) printJson({ id, error: failure.message });
-        else printNote(`${id}: ${failure.message}`);
-      }
-      if (worst?.exitCode === Exit.unavailable) return;
+  const isOver = (): boolean => worst?.exitCode === Exit.unavailable;
+  await workThrough(ids, isOver, async (id) => {
+    try {
+      const { outcome, newId, reason } = await act(id);
+      doneCount++;
+      if (asJson) printJson({ id, outcome, newId, reason });
+      else printLine([id, outcome, newId ?? (reason && `(${reason})`)].join(' ').trimEnd());
+    } catch (error) {
+      if (ids.length === 1) throw error;
+      const failure = describeFailure(error);
+      if (failure.exitCode > (worst?.exitCode ?? 0)) worst = failure;
+      if (asJson) printJson({ id, error: failure.message });
+      else printNote(`${id}: ${failure.message}`);
     }
-  };
-  await Promise.all(Array.from({ length: IN_FLIGHT_MAX }, work));
+  });
   if (worst) throw new Failure(`Only ${doneCount} of ${ids.length} were done.`, worst.exitCode);
 }

@@ -131,6 +131,17 @@ test('a throwing message is undone, tried 10 times, buried, and can be redriven'
   expect([(await stored(Actor, 'c'))?.count, await admin.deadLetters()]).toEqual([1, []]);
 });
 
+test('of a redrive and a discard at once, the second is told what the first did', async () => {
+  const { actor, admin, cluster } = await start();
+  await actor.run(script(({ ctx }) => ctx.send(Actor, 'b').run(script(() => fail()))));
+  await cluster.advance('1h');
+  const id = (await admin.deadLetters())[0]?.id as string;
+  expect(await Promise.allSettled([admin.redrive(id), admin.discard(id)])).toMatchObject([
+    { status: 'fulfilled' },
+    { reason: { code: 'NOT_FOUND', message: expect.stringContaining('already been redriven') } },
+  ]);
+});
+
 test('a grain may send to itself, and headers travel with the message', async () => {
   const { actorWith, cluster, stored } = await start();
   const note = script((self) => self.push(self.ctx.headers.user));

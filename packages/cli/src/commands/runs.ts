@@ -1,10 +1,12 @@
 // `windrow runs`: lists runs, and acts on them by id or by filter.
 
 import type { Command } from 'commander';
-import { ConfigurationError, ConflictError, maskSecrets } from '#core';
+import { ConfigurationError, maskSecrets } from '#core';
 import { STATUSES } from '#jobs/names';
-import type { Client, RunFilter, RunHandle, RunInfo, RunStatus } from '#windrow';
-import { actOnEach, type Outcome } from '../bulk.js';
+import type { Client, RunFilter, RunInfo, RunStatus } from '#windrow';
+import { type Match, RUN_ACTIONS } from '#windrow/run-actions';
+import { NO_PAYLOAD } from '#windrow/variables';
+import { actOnEach } from '../bulk.js';
 import {
   type ClientFlags,
   defineClientCommand,
@@ -32,13 +34,7 @@ interface ActionFlags extends FilterFlags, ClientFlags {
   max: number;
 }
 
-interface Action {
-  name: string;
-  description: string;
-  /** What a filter matches when it names no status. */
-  statuses: RunStatus[];
-  act(run: RunHandle, flags: ActionFlags, isMatch: boolean): Promise<Outcome>;
-}
+type ActionName = keyof typeof RUN_ACTIONS;
 
 const PREVIEW_SIZE = 10;
 
@@ -52,39 +48,10 @@ const COLUMNS: Columns<RunInfo> = {
     brief(step ? describeWait(step) : (maskSecrets(error) ?? progress)),
 };
 
-const ACTIONS: readonly Action[] = [
-  {
-    name: 'cancel',
-    description: 'cancel runs and their descendants',
-    statuses: ['pending', 'running', 'suspended'],
-    async act(run, { force }) {
-      await run.cancel({ force });
-      const { status, finishedAt } = await run.info();
-      if (finishedAt === undefined) return { outcome: 'canceling' };
-      return { outcome: status === 'canceled' ? status : `already ${status}` };
-    },
-  },
-  {
-    name: 'rerun',
-    description: 'start new runs with the same inputs',
-    statuses: ['failed'],
-    act: async (run) => ({ outcome: 'rerun', newId: (await run.rerun()).id }),
-  },
-  {
-    name: 'resume',
-    description: 'give failed runs fresh attempts, keeping their histories',
-    statuses: ['failed'],
-    async act(run, _flags, isMatch) {
-      try {
-        await run.resume();
-        return { outcome: 'resumed' };
-      } catch (error) {
-        // A filter also matches children that were given up, or that their parent has just resumed.
-        if (!isMatch || !(error instanceof ConflictError)) throw error;
-        return { outcome: 'passed over', reason: error.message };
-      }
-    },
-  },
+const ACTIONS: readonly [name: ActionName, description: string][] = [
+  ['cancel', 'cancel runs and their descendants'],
+  ['rerun', 'start new runs with the same inputs'],
+  ['resume', 'give failed runs fresh attempts, keeping their histories'],
 ];
 
 export function addRuns(program: Command): void {
@@ -101,7 +68,7 @@ export function addRuns(program: Command): void {
   });
   addShow(parent);
   addSend(parent);
-  for (const action of ACTIONS) addAction(parent, action);
+  for (const [name, description] of ACTIONS) addAction(parent, name, description);
 }
 
 function addSend(parent: Command): void {
@@ -110,9 +77,9 @@ function addSend(parent: Command): void {
     .description('send an event to a durable run')
     .argument('<id>', "the run's id")
     .argument('<event>', "the event's name")
-    .argument('[json]', 'its payload: JSON, @FILE, or - for standard input');
+    .argument('[json]', 'its payload: JSON, @FILE, or - for standard input (default: null)');
   defineClientCommand(command, [jsonFlag()], ({ json }, [id = '', event = '', text]) => {
-    const payload = text === undefined ? undefined : parse.json(text, `The payload of ${event}`);
+    const payload = text === undefined ? NO_PAYLOAD : parse.json(text, `The payload of ${event}`);
     return ({ jobs }) =>
       actOnEach([id], json, async () => {
         await jobs.get(id).send(event, payload);
@@ -121,16 +88,17 @@ function addSend(parent: Command): void {
   });
 }
 
-function addAction(parent: Command, action: Action): void {
+function addAction(parent: Command, name: ActionName, description: string): void {
+  const action = RUN_ACTIONS[name];
   const command = parent
-    .command(action.name)
-    .description(action.description)
+    .command(name)
+    .description(description)
     .argument('[id...]', 'their ids; or give a filter, which only shows its matches until --yes');
   const flags = [
     ...filterFlags(action.statuses.join(',')),
     flag('--yes', 'act on the runs that the filter matches'),
     flag('--max <count>', 'do nothing if more than this match', parse.wholeNumber(1), '1000'),
-    ...(action.name === 'cancel' ? [flag('--force', "don't wait for their handlers")] : []),
+    ...(name === 'cancel' ? [flag('--force', "don't wait for their handlers")] : []),
     jsonFlag(),
   ];
   defineClientCommand<ActionFlags>(command, flags, (given, ids) => {
@@ -138,40 +106,41 @@ function addAction(parent: Command, action: Action): void {
     const hasFilter = Object.values(filter).some((value) => value !== undefined);
     if (hasFilter === ids.length > 0) {
       throw new ConfigurationError(
-        `Give "runs ${action.name}" either ids or a filter (--job, --status, --parent, --from, --to).`,
+        `Give "runs ${name}" either ids or a filter (--job, --status, --parent, --from, --to).`,
       );
     }
     filter.status ??= action.statuses;
     return async (client) => {
-      const chosen = hasFilter ? await choose(client, filter, action, given) : ids;
-      await actOnEach(chosen, given.json, (id) =>
-        action.act(client.jobs.get(id), given, hasFilter),
+      const matches = hasFilter ? await choose(client, filter, name, given) : undefined;
+      await actOnEach(matches ? [...matches.keys()] : ids, given.json, (id) =>
+        action.act(client.jobs.get(id), { force: given.force, match: matches?.get(id) }),
       );
     };
   });
 }
 
-/** The matches are fixed before any is touched, so that an action never meets its own results. */
+/** Gives the matches by id, if they are to be acted on. */
 async function choose(
   { jobs }: Client,
   filter: RunFilter,
-  { name }: Action,
+  name: ActionName,
   { max, yes, json }: ActionFlags,
-): Promise<string[]> {
-  const ids: string[] = [];
+): Promise<Map<string, Match>> {
+  const matches = new Map<string, Match>();
   const preview: RunInfo[] = [];
   for await (const run of jobs.list(filter)) {
-    if (ids.push(run.id) <= PREVIEW_SIZE) preview.push(run);
-    if (ids.length > max) {
+    matches.set(run.id, { id: run.id, attempt: run.attempt });
+    if (matches.size <= PREVIEW_SIZE) preview.push(run);
+    if (matches.size > max) {
       const advice = 'Nothing was done. Narrow the filter, or raise --max.';
       throw new Failure(`More than ${max} runs match. ${advice}`, Exit.usage);
     }
   }
-  if (ids.length === 0) printNote('No runs match.');
-  if (ids.length === 0 || yes) return ids;
+  if (matches.size === 0) printNote('No runs match.');
+  if (matches.size === 0 || yes) return matches;
   if (!json) printTable(preview, COLUMNS);
-  const matches = ids.length === 1 ? '1 run' : `${ids.length} runs`;
-  throw new Failure(`Nothing was done. Add --yes to ${name} ${matches}.`, Exit.usage);
+  const runs = matches.size === 1 ? '1 run' : `${matches.size} runs`;
+  throw new Failure(`Nothing was done. Add --yes to ${name} ${runs}.`, Exit.usage);
 }
 
 function filterFlags(statuses: string): ReturnType<typeof flag>[] {

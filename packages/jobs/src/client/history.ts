@@ -59,6 +59,7 @@ function describe(client: ExtensionClient, entry: Entry, nonce: string | undefin
     case Tag.result:
     case Tag.kept:
       if (entry[3]) return { type: 'failed', step: entry[2], error: show(client, entry[4]) };
+      if (!entry[4]) return { type: 'completed', step: entry[2], value: undefined, isEmpty: true };
       return { type: 'completed', step: entry[2], value: show(client, entry[4]) };
     case Tag.event:
       return { type: 'event', name: entry[3], payload: show(client, entry[4]) };

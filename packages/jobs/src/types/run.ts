@@ -98,7 +98,8 @@ export type HistoryEntry = HistoryPlace &
         /** The other run, if the step has one. */
         runId?: string | undefined;
       }
-    | { type: 'completed'; step: number; value: unknown }
+    /** `isEmpty`: it gave nothing, not even `undefined`, as a wait that timed out. */
+    | { type: 'completed'; step: number; value: unknown; isEmpty?: true }
     | { type: 'failed'; step: number; error: unknown }
     /** The handler was given an outcome that had come earlier. */
     | { type: 'given'; step: number }

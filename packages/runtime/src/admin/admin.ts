@@ -17,6 +17,7 @@ import { unknownTypeError } from '../directory/router.js';
 import type { SiloSummary } from '../extension.js';
 import { GRAIN_CAPABILITY, type Member, type View } from '../membership/view.js';
 import { DEAD_LETTER_TYPE } from '../record/outbox.js';
+import { noSuchLetter, unpackLetter } from '../system/dead-letter.js';
 import type { Admin, GrainInfo, GrainTypeName, SiloInfo } from './admin-types.js';
 import { Inspector } from './inspector.js';
 
@@ -138,9 +139,8 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
 
   async #settle(id: string, method: string): Promise<void> {
     checkKey(id, "A dead letter's id");
-    if ((await this.#inspector.readLetters([id])).length === 0) {
-      throw new NotFoundError(`There is no dead letter "${id}". It may have been dealt with.`);
-    }
+    const [stored] = await this.#client.peek(DEAD_LETTER_TYPE, [id]);
+    if (unpackLetter(stored) === undefined) throw noSuchLetter(id, stored);
     await this.#client.call(DEAD_LETTER_TYPE, id, method, [this.#client.clock.now()]);
   }
 

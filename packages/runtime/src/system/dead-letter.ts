@@ -18,14 +18,27 @@ export const deadLetterType: SystemGrainType = {
   create: (activation, stored) => new DeadLetter(activation, stored),
 };
 
-/** A letter that was dealt with leaves this for a while, so that a late "bury" cannot revive it. */
-const TOMBSTONE = new Uint8Array([0xc0]);
+/**
+ * A letter that was dealt with leaves one byte for a while, so that a late "bury" cannot revive it,
+ * and so that whoever comes second is told what became of it. Version 0.1 left 0xc0 for both.
+ */
+const DISCARDED = 0xc2;
+const REDRIVEN = 0xc3;
 const TOMBSTONE_MS = 7 * 24 * 3_600_000;
 
 export function unpackLetter(stored: Uint8Array | undefined): StoredLetter | undefined {
   return stored === undefined || stored.length === 1
     ? undefined
     : (unpackRecord(stored) as StoredLetter);
+}
+
+export function noSuchLetter(id: string, stored: Uint8Array | undefined): NotFoundError {
+  const fates: Record<number, string> = {
+    [DISCARDED]: 'It has already been discarded.',
+    [REDRIVEN]: 'It has already been redriven, so it may have been delivered.',
+  };
+  const fate = fates[stored?.[0] ?? 0] ?? 'It may have been dealt with.';
+  return new NotFoundError(`There is no dead letter "${id}". ${fate}`);
 }
 
 class DeadLetter implements SystemGrain {
@@ -63,13 +76,14 @@ class DeadLetter implements SystemGrain {
   }
 
   #settle(isRedriven: boolean, now: number): void {
-    if (this.#stored === undefined)
-      throw new NotFoundError(`There is no dead letter "${this.#activation.key}".`);
+    const tombstone = isRedriven ? REDRIVEN : DISCARDED;
     const letter = unpackLetter(this.#stored);
-    if (letter === undefined) return;
+    // The same call may come again.
+    if (letter === undefined && this.#stored?.[0] === tombstone) return;
+    if (letter === undefined) throw noSuchLetter(this.#activation.key, this.#stored);
     const [, type, key, method, args, headers, placing] = letter;
     if (isRedriven) this.#activation.forward({ type, key, method, args, headers, placing });
-    this.#stored = TOMBSTONE;
+    this.#stored = Uint8Array.of(tombstone);
     this.#activation.setIndex(null);
     this.#activation.setWake(now + TOMBSTONE_MS);
   }

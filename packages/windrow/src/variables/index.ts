@@ -3,3 +3,4 @@
 export * from './parse.js';
 export * from './read.js';
 export * from './settings.js';
+export * from './typed.js';

@@ -1,0 +1,46 @@
+// Reads what people type into the command or the dashboard, so that both read it alike.
+
+import { ConfigurationError, invalidOption, toMilliseconds } from '#core';
+import { STATUSES } from '#jobs/names';
+import type { RunStatus } from '#jobs/public';
+import { oneOf, type Parser } from './parse.js';
+
+export const statuses: Parser<RunStatus[]> = (text, name) =>
+  text.split(',').map((part) => oneOf(STATUSES)(part, name));
+
+const ISO_TIME = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
+
+/** A time of day needs its zone, and an age its unit: neither is guessed. */
+export const pastTime: Parser<Date> = (text, name) => {
+  if (/^\d+(\.\d+)? ?[a-z]+$/i.test(text)) {
+    return new Date(Math.max(0, Date.now() - toMilliseconds(text, name)));
+  }
+  const day = ISO_TIME.exec(text)?.[1];
+  const time = new Date(text);
+  // `Date` would take 30 February for a day in March.
+  if (day && time.getTime() >= 0 && new Date(day).toISOString().startsWith(day)) return time;
+  throw invalidOption(name, 'a time such as 2027-01-31, 2027-01-31T09:00Z, or 2h (ago)', text);
+};
+
+/** `quote` gives the way to type a string, for the complaint about a bare word. */
+export function exactJson(
+  text: string,
+  name: string,
+  quote: (word: string) => string = JSON.stringify,
+): unknown {
+  const largest = /\d{16}/.test(text) ? Number.MAX_SAFE_INTEGER : Number.MAX_VALUE;
+  const checkNumber = (_key: string, value: unknown): unknown => {
+    if (typeof value !== 'number' || Math.abs(value) <= largest) return value;
+    throw new ConfigurationError(`${name} has a number too large to keep exactly. Pass a string.`);
+  };
+  try {
+    return JSON.parse(text, checkNumber);
+  } catch (error) {
+    if (error instanceof ConfigurationError) throw error;
+    const hint = /^[\w .@-]{1,40}$/.test(text) ? ` For a string, write ${quote(text)}.` : '';
+    throw new ConfigurationError(`${name} is not JSON (${(error as Error).message}).${hint}`);
+  }
+}
+
+/** An event's payload that was left out. `undefined` would look like a timeout to `waitFor`. */
+export const NO_PAYLOAD = null;
