@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { durable, Grain, grain, job, persistent, QuarantinedError } from 'windrow';
 import { pay, receiptOf } from '../checkers/app.js';
 import type { SimulatedCluster } from './cluster.js';
-import { recordsOf, stage } from './stage.js';
+import { stage } from './stage.js';
 
 /** Kills each silo that takes the run up, until the run is listed. */
 async function killHosts(cluster: SimulatedCluster, wait: (ms: number) => Promise<void>) {
@@ -34,7 +34,6 @@ test('a quarantined run is listed, and its release holds while it is being calle
     await client.admin.unquarantine('$run', 'r');
     expect(await client.admin.quarantined()).toEqual([]);
     expect(await results).toEqual(Array(3).fill(receiptOf(payment)));
-    expect(recordsOf(cluster, '$quarantined')).toEqual([]);
   });
 });
 

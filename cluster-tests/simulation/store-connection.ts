@@ -109,7 +109,7 @@ export class StoreConnection {
     const { membership } = backing;
     this.store = {
       batchBytesMax: 512 * 1024 * 1024,
-      isSharded: backing.isSharded,
+      takesConditionalCommits: backing.takesConditionalCommits,
       witness: this.#witness,
       membership: {
         join: async (request) => {
@@ -129,6 +129,7 @@ export class StoreConnection {
         describe: (...args) => leases.request(() => membership.describe(...args)),
         evict: (...args) => leases.request(() => membership.evict(...args)),
         leave: (...args) => leases.request(() => membership.leave(...args)),
+        forget: (...args) => leases.request(() => membership.forget(...args)),
         read: (...args) => this.#witnessed(leases, () => membership.read(...args)),
       },
       apply: (batch) => {
@@ -145,6 +146,7 @@ export class StoreConnection {
       getRows: (...args) => this.#witnessed(data, () => backing.getRows(...args)),
       readIndex: (...args) => data.request(() => backing.readIndex(...args)),
       countIndex: (...args) => data.request(() => backing.countIndex(...args)),
+      scan: (...args) => data.request(() => backing.scan(...args)),
       sweep: (writer, ...rest) =>
         this.#witnessed(data, () => backing.sweep(writer, ...rest), writer.epoch),
       memoryPressure: async () => server.heapPressure,

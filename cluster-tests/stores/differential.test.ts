@@ -11,6 +11,7 @@ import {
   commit,
   contentsOf,
   defer,
+  entry,
   openRedis,
   purge,
   TestWriter,
@@ -18,6 +19,8 @@ import {
 
 const IDS = ['a', 'a\0', 'é'];
 const NAMES = ['x', 'xy'];
+/** A record may be in both, and is then given once or twice. */
+const contentsByIndex = (store) => Promise.all(NAMES.map((name) => contentsOf(store, IDS, [name])));
 
 const maybe = <T>(value: fc.Arbitrary<T>) => fc.option(value, { nil: undefined, freq: 2 });
 const seldom = fc.nat(3).map((n) => n === 3);
@@ -31,10 +34,16 @@ const parts = fc.record({
   create: seldom,
   body: maybe(fc.constantFrom('', 'small', 'e'.repeat(1024), 'L'.repeat(1025), 'M'.repeat(2000))),
   wakeAt: maybe(fc.option(small)),
-  index: maybe(fc.option(fc.record({ name, score: small }))),
+  entries: maybe(
+    fc.uniqueArray(
+      fc.tuple(name, small).map((args) => entry(...args)),
+      { selector: (it) => it.name },
+    ),
+  ),
+  deleteRanges: maybe(fc.array(fc.tuple(rowKey, rowKey), { maxLength: 1 })),
   deleteRows: maybe(fc.array(rowKey, { maxLength: 2 })),
   putRows: maybe(fc.array(fc.tuple(rowKey, fc.constantFrom('', '1', '2').map(bytes)))),
-  resetDeaths: seldom,
+  deaths: maybe(small),
   release: seldom,
 });
 const operation = fc.oneof(
@@ -99,7 +108,7 @@ test('Redis agrees with memory', async () => {
         }
         expect(await real.apply(batch)).toEqual(expected);
         if (sweeps) await Promise.all([model.sweepAll(), real.sweepAll()]);
-        expect(await contentsOf(redis, IDS, NAMES)).toEqual(await contentsOf(memory, IDS, NAMES));
+        expect(await contentsByIndex(redis)).toEqual(await contentsByIndex(memory));
       }
       const records = await memory.readRecords(IDS.map((each) => claim(each)));
       const largeBodies = records.filter((record) => (record?.body?.length ?? 0) > 1024);

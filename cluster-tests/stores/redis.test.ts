@@ -3,7 +3,7 @@
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { startSilo } from 'windrow';
-import { ConfigurationError, IncompatibleError, StoreUnavailableError } from '#core';
+import { ConfigurationError, IncompatibleError, queryAfter, StoreUnavailableError } from '#core';
 import { startRedis } from '../support/redis.js';
 import {
   applyUntilKnown,
@@ -20,6 +20,7 @@ import {
   commit,
   create,
   defer,
+  entry,
   granted,
   joinRequest,
   purge,
@@ -89,9 +90,9 @@ test.each(['INFO', 'TIME', 'EVAL'])('a user who may not run %s is told so', asyn
 test('a newer format is refused, at opening and at joining', async () => {
   const redis = await redisWith();
   const store = await open(redis.url);
-  await redis.command('hset', 'windrow:test:{all}cluster', 'format', 2);
-  await expectRefusal(open(redis.url), IncompatibleError, 'format 2');
-  await expectRefusal(store.membership.join(joinRequest('a')), IncompatibleError, 'format 2');
+  await redis.command('hset', 'windrow:test:{all}cluster', 'format', 3);
+  await expectRefusal(open(redis.url), IncompatibleError, 'format 3');
+  await expectRefusal(store.membership.join(joinRequest('a')), IncompatibleError, 'format 3');
   expect(await redis.command('dbsize')).toBe(1);
 });
 
@@ -129,11 +130,11 @@ test('a full Redis refuses growth, and goes on with all that ends or shrinks wor
   const redis = await redisWith();
   const store = await open(redis.url);
   const writer = await TestWriter.join(store, 'a');
-  const index = { name: 'runs', score: 1 };
+  const entries = [entry('runs', 1)];
   await writer.apply(
     create('x', { wakeAt: 1 }),
     create('y'),
-    create('z', { index, release: true }),
+    create('z', { entries, release: true }),
   );
   await redis.command('config', 'set', 'maxmemory', '1');
   expect(await store.memoryPressure()).toBeGreaterThan(1);
@@ -152,12 +153,12 @@ test('a full Redis refuses growth, and goes on with all that ends or shrinks wor
       defer('x', 1, 2),
       commit('x', 2, { body: 'less' }),
       commit('x', 3, { body: 'finished', wakeAt: null }),
-      commit('y', 2, { body: 'the result', index, release: true }),
+      commit('y', 2, { body: 'the result', entries, release: true }),
       purge('z', 'runs', 1),
     ),
   ).toEqual(Array(6).fill('done'));
   const late = await TestWriter.join(store, 'b');
-  expect(await late.apply(claim('y'))).toEqual([granted(2, 'the result')]);
+  expect(await late.apply(claim('y'))).toEqual([{ ...granted(2, 'the result'), entries }]);
   expect(
     (await store.membership.renew(late.incarnation, 1000, 7, { epoch: '', version: 0 })).leases[1]
       ?.load,
@@ -171,12 +172,12 @@ test('silos and records that are gone leave no key or mark', async () => {
   const store = await open(redis.url);
   for (const nonce of 'abc') {
     const writer = await TestWriter.join(store, nonce);
-    const index = { name: 'runs', score: 1 };
+    const entries = [entry('runs', 1)];
     await writer.apply(
       create('x', {
         body: 'l'.repeat(5000),
         wakeAt: 1,
-        index,
+        entries,
         newRows: rows({ k: '' }),
         release: true,
       }),
@@ -208,7 +209,7 @@ test('a batch, an idle poll and a tick of reads are one call each, and a page re
     return { calls: calls.reduce((sum, [, count]) => sum + Number(count), 0), bytes };
   };
   const ids = Array.from({ length: 20_000 }, (_, i) => `${i}`);
-  const parts = { wakeAt: 5, index: { name: 'runs', score: 5 } };
+  const parts = { wakeAt: 5, entries: [entry('runs', 5)] };
   const due = (until: number) =>
     store.readDue({ partitions: ALL_PARTITIONS, until, after: { at: until, id: '5' }, limit: 50 });
   expect((await cost(() => writer.apply(ids.map((id) => create(id, parts))))).calls).toBe(1);
@@ -220,6 +221,10 @@ test('a batch, an idle poll and a tick of reads are one call each, and a page re
   expect((await cost(() => due(5))).bytes).toBeLessThan(10_000);
   const names = ['runs', ...ids.slice(0, 100)];
   expect(
-    (await cost(() => store.readIndex({ names, after: { score: 5, id: '5' }, limit: 50 }))).bytes,
+    (
+      await cost(() =>
+        store.readIndex(queryAfter({ names, limit: 50 }, { ...entry('runs', 5), id: '5' })),
+      )
+    ).bytes,
   ).toBeLessThan(20_000);
 });

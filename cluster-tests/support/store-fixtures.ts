@@ -2,13 +2,13 @@
 
 import { pino } from 'pino';
 import type * as Port from '#core';
-import { partitionOf } from '#core';
+import { AFTER_KEYS, countKey, partitionOf } from '#core';
 import { openRedisStore, type RedisStoreOptions, type RedisTarget } from '#store-redis';
 
 type CommitParts = Partial<Omit<Port.CommitOperation, 'body'>> & { body?: string | Uint8Array };
 
 export const ALL_PARTITIONS = [...Array(16).keys()];
-export const ALL_ROWS: Port.RowQuery = { from: '', to: '\x7f', limit: 1_000_000 };
+export const ALL_ROWS: Port.RowQuery = { from: '', to: AFTER_KEYS, limit: 1_000_000 };
 
 export function openRedis(
   target: RedisTarget,
@@ -47,12 +47,13 @@ export function commit(id: string, number: number, parts: CommitParts = {}): Por
     number,
     create: false,
     wakeAt: undefined,
-    index: undefined,
+    entries: undefined,
     isConditional: false,
     deleteRows: undefined,
     putRows: undefined,
     newRows: undefined,
-    resetDeaths: false,
+    deleteRanges: undefined,
+    deaths: undefined,
     release: false,
     ...parts,
     body: typeof parts.body === 'string' ? bytes(parts.body) : parts.body,
@@ -67,12 +68,22 @@ export function defer(id: string, from: number, to: number): Port.DeferOperation
   return { kind: 'defer', ...at(id), from, to };
 }
 
+export function entry(name: string, count: number): Port.IndexEntry {
+  return { name, key: countKey(count) };
+}
+
 export function purge(id: string, name: string, score: number): Port.PurgeOperation {
-  return { kind: 'purge', ...at(id), index: { name, score } };
+  return { kind: 'purge', ...at(id), entry: entry(name, score) };
 }
 
 export function granted(number: number, body?: string, deaths = 0): Port.Outcome {
-  return { claimed: true, number, deaths, body: body === undefined ? undefined : bytes(body) };
+  return {
+    claimed: true,
+    number,
+    deaths,
+    entries: [],
+    body: body === undefined ? undefined : bytes(body),
+  };
 }
 
 export function joinRequest(
@@ -83,11 +94,11 @@ export function joinRequest(
   return { nonce, info: `about ${nonce}`, leaseMs: 600_000, names: [], proposal, ...parts };
 }
 
-/** A member that numbers its batches, and knows of membership only what it saw when it joined. */
+/** A member that knows of membership only what it saw when it joined. */
 export class TestWriter {
   readonly store: Port.Store;
   writer: Port.Writer;
-  sequence = 0;
+  round = 0;
 
   private constructor(store: Port.Store, writer: Port.Writer) {
     this.store = store;
@@ -114,9 +125,13 @@ export class TestWriter {
     return this;
   }
 
-  apply(...operations: (Port.Operation | Port.Operation[])[]): Promise<Port.Outcome[]> {
-    const { writer } = this;
-    return this.store.apply({ writer, sequence: ++this.sequence, operations: operations.flat() });
+  /** A second operation on a record starts another batch, which waits for the one before. */
+  async apply(...given: (Port.Operation | Port.Operation[])[]): Promise<Port.Outcome[]> {
+    const [{ writer, round }, operations, ids] = [this, given.flat(), new Set<string>()];
+    const repeatAt = operations.findIndex(({ id }, at) => ids.add(id).size === at);
+    const rest = repeatAt < 0 ? [] : operations.splice(repeatAt);
+    const outcomes = await this.store.apply({ writer, round, operations });
+    return rest.length === 0 ? outcomes : [...outcomes, ...(await this.apply(rest))];
   }
 
   async sweepAll(limit = 100): Promise<void> {

@@ -80,6 +80,14 @@ export function membershipContract({ open, empty }: ContractContext): void {
     expect((await membership.read(reading)).roster?.members).toEqual([{ number: 1, info }]);
   });
 
+  test('a member takes names out of the catalog', async () => {
+    const { membership } = await open();
+    const { reading } = await membership.join(joinRequest('a', { names: ['A', 'B'] }));
+    await membership.forget({ epoch: 'epocha', number: 2 }, ['B']);
+    await membership.forget({ epoch: 'epocha', number: 1 }, ['A', 'C']);
+    expect((await membership.read(reading)).roster?.catalog).toEqual(['B']);
+  });
+
   test('a silo of another epoch cannot touch the member with its number', async () => {
     const { membership } = await open();
     const { reading } = await membership.join(joinRequest('a', { leaseMs: 0 }));

@@ -1,7 +1,7 @@
 // The contract of the paged reads, and of keeping users' text apart.
 
 import { expect, test } from 'vitest';
-import type { DueEntry, IndexHit } from '#core';
+import { countOfKey, countsBetween, type DueEntry, type IndexHit, queryAfter } from '#core';
 import {
   ALL_PARTITIONS,
   ALL_ROWS,
@@ -10,6 +10,7 @@ import {
   commit,
   contentsOf,
   create,
+  entry,
   rows,
   TestWriter,
   textOf,
@@ -51,6 +52,41 @@ export function readContract({ open }: ContractContext): void {
     expect(values.flat().map(textOf)).toEqual(['4', undefined, '1', undefined, undefined]);
   });
 
+  test('keys of any bytes are in order, and are read backward', async () => {
+    const a = await oneWriter();
+    const keys = ['\x01', 'a', 'a\x01', 'a\x01\x01', 'a\x80', 'a\xff', '\xff\xff'];
+    await a.apply(
+      create('x', { newRows: keys.map((key) => [key, bytes(key)]) }),
+      keys.map((key, n) => create(`${9 - n}`, { entries: [{ name: 'i', key }] })),
+    );
+    const read = async (query: object): Promise<string[]> =>
+      (await a.store.readRows(at('x'), { ...ALL_ROWS, ...query })).map(([key]) => key);
+    expect(await read({})).toEqual(keys);
+    expect(await read({ descending: true, limit: 2 })).toEqual(['\xff\xff', 'a\xff']);
+    expect(await read({ from: 'a', to: 'a\x80', descending: true })).toEqual(
+      keys.slice(1, 4).reverse(),
+    );
+    expect((await a.store.getRows(at('x'), keys)).map(textOf)).toEqual(keys);
+    const hits = await a.store.readIndex({ names: ['i'], limit: 9 });
+    expect(hits.map(({ key }) => key)).toEqual(keys);
+    const equal = await a.store.readIndex({ names: ['i'], from: 'a', to: 'a\x01', limit: 9 });
+    expect(equal.map(({ key }) => key)).toEqual(['a']);
+  });
+
+  test('a scan gives every record of its cluster', async () => {
+    const [a, other] = [await oneWriter(), await oneWriter('other')];
+    const ids = [...AWKWARD_IDS, ...Array.from({ length: 100 }, (_, n) => `${n}`)];
+    await Promise.all([a.apply(ids.map((id) => create(id))), other.apply(create('stranger'))]);
+    const found = new Map();
+    let cursor: string | undefined;
+    do {
+      const page = await a.store.scan(cursor, 30);
+      for (const record of page.records) found.set(record.id, record);
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+    expect(found).toEqual(new Map(ids.map((id) => [id, at(id)])));
+  });
+
   test('due entries come earliest first, from the partitions asked for', async () => {
     const a = await oneWriter();
     const times = [-5, 0, 2 ** 32 - 1, 2 ** 32, 8.64e15];
@@ -66,11 +102,14 @@ export function readContract({ open }: ContractContext): void {
 
   test('any id is kept apart, and ties page in the order of its bytes', async () => {
     const a = await oneWriter();
-    const index = { name: 'runs', score: Number.MAX_SAFE_INTEGER };
-    const key = 'k'.repeat(200);
+    // Too varied to compress, and as long as the port allows.
+    const key = Array.from({ length: 1100 }, (_, i) =>
+      String.fromCharCode(1 + ((i * i * 31) % 251) + (i % 3)),
+    ).join('');
+    const index = { name: 'é'.repeat(512), key };
     await a.apply(
       AWKWARD_IDS.map((id) =>
-        create(id, { body: id, wakeAt: 5, index, newRows: rows({ [key]: id }) }),
+        create(id, { body: id, wakeAt: 5, entries: [index], newRows: rows({ [key]: id }) }),
       ),
     );
     const found = await contentsOf(a.store, AWKWARD_IDS);
@@ -88,12 +127,9 @@ export function readContract({ open }: ContractContext): void {
         })),
       );
       hits.push(
-        ...(await a.store.readIndex({
-          names: ['runs'],
-          descending: true,
-          after: hits.at(-1),
-          limit: 2,
-        })),
+        ...(await a.store.readIndex(
+          queryAfter({ names: [index.name], descending: true, limit: 2 }, hits.at(-1)),
+        )),
       );
     }
     expect(due).toEqual(AWKWARD_IDS.map((id) => ({ ...at(id), at: 5 })));
@@ -105,17 +141,21 @@ export function readContract({ open }: ContractContext): void {
     const nameOf = (score: number): string => (score < 200 ? 'run' : `run${score % 3}`);
     const all = [...Array(300).keys()];
     await a.apply(
-      all.map((score) => create(`r${score}`, { index: { name: nameOf(score), score } })),
+      all.map((score) => create(`r${score}`, { entries: [entry(nameOf(score), score)] })),
     );
     const names = ['run', 'run0', 'run1', 'run2', ...all.slice(0, 100).map((i) => `none${i}`)];
     const scores = async (query: object): Promise<number[]> =>
-      (await a.store.readIndex({ names, limit: 250, ...query })).map(({ score }) => score);
+      (await a.store.readIndex({ names, limit: 250, ...query })).map(({ key }) => countOfKey(key));
     expect(await scores({})).toEqual(all.slice(0, 250));
-    expect(await scores({ from: 199, to: 201, descending: true })).toEqual([201, 200, 199]);
-    expect(await scores({ from: 9, to: 10, after: { score: 2, id: 'gone' } })).toEqual([9, 10]);
+    expect(await scores({ ...countsBetween(199, 201), descending: true })).toEqual([201, 200, 199]);
+    expect(
+      await scores(queryAfter(countsBetween(9, 10), { ...entry('run', 2), id: 'gone' })),
+    ).toEqual([9, 10]);
     expect(await scores({ names: ['run1'], limit: 2 })).toEqual([202, 205]);
-    await a.apply(commit('r0', 2, { index: { name: 'run1', score: 0 } }));
+    await a.apply(commit('r0', 2, { entries: [entry('run1', 0)] }));
     expect(await a.store.countIndex(['run', 'run1', 'none'])).toEqual([199, 34, 0]);
+    const [capped, none] = await a.store.countIndex(['run', 'none'], 5);
+    expect([capped >= 5, none]).toEqual([true, 0]);
   });
 
   test('bytes are copied in and out', async () => {
@@ -139,7 +179,7 @@ export function readContract({ open }: ContractContext): void {
     for (const [score, each] of writers.entries()) {
       expect(each.writer.number).toBe(1);
       expect(
-        await each.apply(create('x', { body: '', wakeAt: score, index: { name: 'runs', score } })),
+        await each.apply(create('x', { body: '', wakeAt: score, entries: [entry('runs', score)] })),
       ).toEqual(['done']);
     }
     await (await TestWriter.join(await open('*'), 'b')).outlive(2).sweepAll(1000);

@@ -10,6 +10,7 @@ import {
   contentsOf,
   create,
   defer,
+  entry,
   granted,
   purge,
   rows,
@@ -17,7 +18,7 @@ import {
 } from '../../support/store-fixtures.js';
 import type { ContractContext } from './context.js';
 
-const EVERYTHING = { wakeAt: 5, index: { name: 'runs', score: 7 }, newRows: rows({ k: 'v' }) };
+const EVERYTHING = { wakeAt: 5, entries: [entry('runs', 7)], newRows: rows({ k: 'v' }) };
 const NOTHING = { records: [undefined], rows: [[]], due: [], index: [], counts: [0] };
 
 export function writeContract({ open }: ContractContext): void {
@@ -65,7 +66,7 @@ export function writeContract({ open }: ContractContext): void {
     ]);
     await b.apply(commit('x', 2, { release: true }));
     expect(await a.apply(claim('x', 2))).toEqual([granted(2, 'made', 1)]);
-    await a.apply(commit('x', 3, { token: 2, resetDeaths: true }));
+    await a.apply(commit('x', 3, { token: 2, deaths: 0 }));
     expect(await a.apply(claim('x', 2))).toEqual([granted(3, 'made')]);
   });
 
@@ -81,7 +82,7 @@ export function writeContract({ open }: ContractContext): void {
     const [a, b] = await twoWriters();
     await a.apply(create('x', EVERYTHING));
     const before = await contents(a);
-    const other = { body: 'other', wakeAt: null, index: null, deleteRows: ['k'] };
+    const other = { body: 'other', wakeAt: null, entries: [], deleteRows: ['k'] };
     expect(await a.apply(create('x', other))).toEqual(['done']);
     expect(await contents(a)).toEqual(before);
     const release = commit('x', 2, { release: true });
@@ -92,7 +93,7 @@ export function writeContract({ open }: ContractContext): void {
     ]);
     expect(await contents(a)).toEqual({
       ...before,
-      records: [{ owner: undefined, body: bytes('made') }],
+      records: [{ ...before.records[0], owner: undefined }],
     });
     await b.apply(claim('x'));
     expect(await a.apply(release)).toEqual(['refused']);
@@ -107,7 +108,7 @@ export function writeContract({ open }: ContractContext): void {
 
   test('a conditional commit needs the one before it, unless it is a repeat', async (context) => {
     const [a, b] = await twoWriters();
-    if (a.store.isSharded) context.skip();
+    if (!a.store.takesConditionalCommits) context.skip();
     const after = (id: string) => create(id, { isConditional: true });
     expect(await a.apply(after('x'), after('y'))).toEqual(['refused', 'refused']);
     expect(await a.apply(commit('p', 1), after('x'), after('y'), create('z'))).toEqual([
@@ -125,16 +126,18 @@ export function writeContract({ open }: ContractContext): void {
     const [a] = await twoWriters();
     await a.apply(create('x', EVERYTHING), commit('x', 2));
     expect(await contents(a)).toEqual({
-      records: [{ owner: a.incarnation, body: bytes('made') }],
+      records: [
+        { owner: a.incarnation, body: bytes('made'), entries: EVERYTHING.entries, deaths: 0 },
+      ],
       rows: [rows({ k: 'v' })],
       due: [{ ...at('x'), at: 5 }],
-      index: [{ ...at('x'), name: 'runs', score: 7 }],
+      index: [{ ...at('x'), ...entry('runs', 7) }],
       counts: [1],
     });
-    await a.apply(commit('x', 3, { body: '', wakeAt: null, index: null, deleteRows: ['k'] }));
+    await a.apply(commit('x', 3, { body: '', wakeAt: null, entries: [], deleteRows: ['k'] }));
     expect(await contents(a)).toEqual({
       ...NOTHING,
-      records: [{ owner: a.incarnation, body: undefined }],
+      records: [{ owner: a.incarnation, body: undefined, entries: [], deaths: 0 }],
     });
   });
 
@@ -190,17 +193,71 @@ export function writeContract({ open }: ContractContext): void {
 
   test('a delayed claim does not land after its release', async () => {
     const [a, b] = await twoWriters();
-    const delayed = { writer: a.writer, sequence: ++a.sequence, operations: [claim('x')] };
+    const delayed = { writer: a.writer, round: a.round++, operations: [claim('x')] };
     await a.apply(claim('x'), commit('x', 1, { body: 'kept', release: true }));
     await TestWriter.join(a.store, 'c');
     expect(await a.store.apply(delayed)).toEqual(['unknown']);
     expect(await b.apply(claim('x'))).toEqual([granted(1, 'kept')]);
   });
 
-  test('batches in flight are applied in order, and an empty one is fine', async () => {
+  test('batches of one round do not bounce each other, and an empty one is fine', async () => {
     const [a] = await twoWriters();
-    const batches = [a.apply(create('x')), ...[2, 3, 4, 5].map((n) => a.apply(commit('x', n)))];
-    expect((await Promise.all([...batches, a.apply()])).flat()).toEqual(Array(5).fill('done'));
+    const batches = Array.from({ length: 50 }, (_, n) => a.apply(create(`x${n}`)));
+    expect((await Promise.all([...batches, a.apply()])).flat()).toEqual(Array(50).fill('done'));
+  });
+
+  test('of writers that race for the same records, in any order, one gets each', async () => {
+    const writers = [...(await twoWriters()), await TestWriter.join(await open(), 'c')];
+    const ids = Array.from({ length: 200 }, (_, n) => `x${n}`);
+    const orders = [ids, ids.toReversed(), ids.toSorted()];
+    for (const make of [create, (id: string) => claim(`claimed ${id}`)]) {
+      const outcomes = await Promise.all(
+        writers.map((writer, at) => writer.apply(orders[at].map((id) => make(id)))),
+      );
+      const won = outcomes.flatMap((each, at) =>
+        orders[at].filter((_, n) => each[n] === 'done' || each[n].claimed),
+      );
+      expect(won.sort()).toEqual(ids.toSorted());
+    }
+  });
+
+  test('a record has several entries, which a commit replaces and a purge can name', async () => {
+    const [a, b] = await twoWriters();
+    const [one, two, three] = [entry('runs', 7), entry('tags', 1), { name: 'é', key: '' }];
+    const hits = async () =>
+      (await a.store.readIndex({ names: ['runs'], limit: 9 })).concat(
+        await a.store.readIndex({ names: ['tags'], limit: 9 }),
+        await a.store.readIndex({ names: ['é'], limit: 9 }),
+      );
+    await a.apply(create('x', { entries: [one, two] }));
+    expect(await hits()).toEqual([one, two].map((it) => ({ ...at('x'), ...it })));
+    await a.apply(commit('x', 2, { entries: [three, two], deaths: 5, release: true }));
+    expect(await hits()).toEqual([two, three].map((it) => ({ ...at('x'), ...it })));
+    expect(await a.store.countIndex(['runs', 'tags', 'é'])).toEqual([0, 1, 1]);
+    expect(await b.apply(claim('x'))).toEqual([
+      { ...granted(2, 'made', 5), entries: [three, two] },
+    ]);
+    await b.apply(commit('x', 3, { release: true }));
+    expect(await a.apply(purge('x', 'runs', 7), purge('x', 'tags', 1))).toEqual([
+      'refused',
+      'done',
+    ]);
+    expect(await hits()).toEqual([]);
+  });
+
+  test('ranges of rows are deleted last, from their first key to just before their end', async () => {
+    const [a] = await twoWriters();
+    await a.apply(create('x', { newRows: rows({ a: '1', b: '2', 'b\xff': '3', c: '4', e: '5' }) }));
+    const deleteRanges = [
+      ['b', 'c'],
+      ['d', 'e\0'],
+    ];
+    await a.apply(
+      create('y', { newRows: rows({ b: '1' }) }),
+      commit('x', 2, { deleteRanges, newRows: rows({ bb: '6', f: '7' }) }),
+    );
+    expect(await a.store.readRows(at('x'), ALL_ROWS)).toEqual(rows({ a: '1', c: '4', f: '7' }));
+    expect(await a.store.readRows(at('y'), ALL_ROWS)).toEqual(rows({ b: '1' }));
   });
 
   test('a sweep deletes only records with a dead owner and no body', async () => {

@@ -12,6 +12,7 @@ export * from './ids.js';
 export * from './ignore.js';
 export * from './options.js';
 export * from './ports/clock.js';
+export * from './ports/keys.js';
 export * from './ports/network.js';
 export * from './ports/store.js';
 export * from './ports/witness.js';

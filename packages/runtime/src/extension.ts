@@ -116,7 +116,7 @@ export interface EncodedMessage {
 }
 
 /**
- * Keys are printable ASCII; `m/` is the outbox's prefix. A write implies `changed()`. A read sees
+ * `m/` is the outbox's prefix. A write implies `changed()`. A read sees
  * every write so far, durable or not, retries until it succeeds, and rejects if the record closes.
  */
 export interface RowAccess {
@@ -147,8 +147,8 @@ export interface SystemActivation extends ReferenceBinder {
   /** Asks for a commit. Changes of one pass of the event loop share it. */
   changed(): void;
   readonly rows: RowAccess;
-  /** Implies `changed()`. */
-  setIndex(entry: IndexEntry | null): void;
+  /** Takes the place of all its index entries. Implies `changed()`. */
+  setEntries(entries: readonly IndexEntry[]): void;
   /**
    * When `wake()` is next needed, on `host.clock`. It is stored, and activates the record wherever
    * it then belongs. Implies `changed()` if it differs. A new system grain finds it still set.
@@ -264,7 +264,7 @@ export interface ExtensionClient extends ReferenceBinder {
   peek(type: string, keys: string[]): Promise<(Uint8Array | undefined)[]>;
   peekRows(type: string, key: string, query: RowQuery): Promise<Row[]>;
   readIndex(query: IndexQuery): Promise<IndexHit[]>;
-  countIndex(names: string[]): Promise<number[]>;
+  countIndex(names: string[], enough?: number): Promise<number[]>;
 }
 
 /** It is over once the store loses writes, and its references then refuse every call. */

@@ -1,7 +1,7 @@
 // The key layout, as in docs/stored-format.md. Keys sort as the port orders its pages, and users'
 // text is either last in a key or led by its length, so no two keys can be confused.
 
-import type { IndexEntry } from '#core';
+import { fromByteString, type IndexEntry, positionOf, toByteString } from '#core';
 
 export const FORMAT_KEY = 'f';
 export const CLUSTER_KEY = 'm';
@@ -13,20 +13,8 @@ export const INDEX_PREFIX = 'i';
 export const MARK_PREFIX = 's';
 const COUNT_PREFIX = 'c';
 
-/** Sorts after any text, since UTF-8 never has this byte. */
-export const AFTER_TEXT = '\xff';
-
 const NUMBER_LENGTH = 7;
 const NUMBER_BOUND = 2 ** 53;
-const NOT_ASCII = /[\u0080-\uffff]/;
-
-export function toByteString(text: string): string {
-  return NOT_ASCII.test(text) ? Buffer.from(text).toString('latin1') : text;
-}
-
-export function fromByteString(bytes: string): string {
-  return NOT_ASCII.test(bytes) ? Buffer.from(bytes, 'latin1').toString() : bytes;
-}
 
 function withLength(text: string): string {
   const bytes = toByteString(text);
@@ -49,18 +37,13 @@ export function sortableNumber(value: number): string {
   );
 }
 
-/** Where an entry sorts among the due entries, or within an index. */
+/** Where an entry sorts among the due entries. */
 export function position(score: number, id: string): string {
   return sortableNumber(score) + toByteString(id);
 }
 
 export function idAt(entryPosition: string): string {
   return fromByteString(entryPosition.slice(NUMBER_LENGTH));
-}
-
-/** The least key that is greater than this one. */
-export function successor(key: string): string {
-  return `${key}\0`;
 }
 
 export function recordKey(id: string): string {
@@ -80,10 +63,10 @@ export function indexPrefix(name: string): string {
 }
 
 export function indexKey(entry: IndexEntry, id: string): string {
-  return indexPrefix(entry.name) + position(entry.score, id);
+  return indexPrefix(entry.name) + positionOf({ key: entry.key, id });
 }
 
-export function countKey(name: string): string {
+export function sizeKey(name: string): string {
   return COUNT_PREFIX + toByteString(name);
 }
 

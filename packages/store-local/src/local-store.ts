@@ -9,33 +9,31 @@ import type {
   MembershipStore,
   Outcome,
   RecordAddress,
+  RecordPage,
   Row,
   RowQuery,
   Store,
   StoredRecord,
   Writer,
 } from '#core';
-import { ClosedError, checkStoredFormat, Witness } from '#core';
 import {
   AFTER_TEXT,
-  countKey,
-  FORMAT_KEY,
+  boundAfter,
+  ClosedError,
+  checkStoredFormat,
   fromByteString,
-  RECORD_PREFIX,
-  recordKey,
-  rowPrefix,
-  successor,
-  toByteString,
-} from './keys.js';
+  Witness,
+} from '#core';
+import { FORMAT_KEY, RECORD_PREFIX, recordKey, rowPrefix, sizeKey } from './keys.js';
 import { epochIn, LocalMembership } from './membership.js';
 import { applyBatch, hasDeadOwner } from './operations.js';
 import { type Backing, copyBytes, type OrderedMap } from './ordered-map.js';
 import { readDuePage, readIndexPage } from './pages.js';
-import { type RecordEntry, replaceRecord } from './records.js';
+import { contentOf, type RecordEntry, replaceRecord } from './records.js';
 
 export class LocalStore implements Store {
   readonly membership: MembershipStore;
-  readonly isSharded = false;
+  readonly takesConditionalCommits = true;
   /** It stays empty: a write is flushed before it is shown, and replaced files are refused. */
   readonly witness = new Witness();
   readonly #backing: Backing;
@@ -57,10 +55,10 @@ export class LocalStore implements Store {
       records.map(({ id }) => {
         const record = this.#map.get<RecordEntry>(recordKey(id));
         if (!record) return undefined;
-        const { state, epoch, owner, body } = record;
+        const { state, epoch, owner } = record;
         return {
           owner: state === 'released' ? undefined : { epoch, number: owner },
-          body: body ? copyBytes(body) : undefined,
+          ...contentOf(record),
         };
       }),
     );
@@ -70,11 +68,12 @@ export class LocalStore implements Store {
     return this.#backing.read(() => readDuePage(this.#map, query));
   }
 
-  async readRows({ id }: RecordAddress, { from, to, limit }: RowQuery): Promise<Row[]> {
+  async readRows({ id }: RecordAddress, query: RowQuery): Promise<Row[]> {
+    const { from, to, limit, descending } = query;
     const prefix = rowPrefix(id);
     return this.#backing.read(() =>
       this.#map
-        .range<Uint8Array>(prefix + toByteString(from), prefix + toByteString(to), limit)
+        .range<Uint8Array>(prefix + from, prefix + to, limit, descending)
         .map(([key, value]): Row => [key.slice(prefix.length), copyBytes(value)]),
     );
   }
@@ -94,7 +93,12 @@ export class LocalStore implements Store {
   }
 
   async countIndex(names: string[]): Promise<number[]> {
-    return this.#backing.read(() => names.map((name) => this.#map.get(countKey(name)) ?? 0));
+    return this.#backing.read(() => names.map((name) => this.#map.get(sizeKey(name)) ?? 0));
+  }
+
+  async scan(cursor: string | undefined, limit: number): Promise<RecordPage> {
+    const [page, next] = this.#backing.read(() => recordsFrom(this.#map, cursor, limit));
+    return { records: page.map(([id, { partition }]) => ({ id, partition })), cursor: next };
   }
 
   async sweep(
@@ -106,18 +110,12 @@ export class LocalStore implements Store {
     return this.#backing.write(() => {
       // To a writer of a past epoch, every living owner looks dead.
       if (epochIn(map) !== writer.epoch) return undefined;
-      const page = map.range<RecordEntry>(
-        cursor ?? RECORD_PREFIX,
-        RECORD_PREFIX + AFTER_TEXT,
-        limit,
-      );
-      for (const [key, record] of page) {
+      const [page, next] = recordsFrom(map, cursor, limit);
+      for (const [id, record] of page) {
         if (record.body || !hasDeadOwner(record, writer)) continue;
-        const id = fromByteString(key.slice(RECORD_PREFIX.length));
         replaceRecord(map, { id, partition: record.partition }, record, undefined);
       }
-      const last = page[limit - 1];
-      return last && successor(last[0]);
+      return next;
     });
   }
 
@@ -132,6 +130,19 @@ export class LocalStore implements Store {
   close(): Promise<void> {
     return this.#backing.close();
   }
+}
+
+function recordsFrom(
+  map: OrderedMap,
+  cursor: string | undefined,
+  limit: number,
+): [page: [id: string, record: RecordEntry][], cursor: string | undefined] {
+  const page = map.range<RecordEntry>(cursor ?? RECORD_PREFIX, RECORD_PREFIX + AFTER_TEXT, limit);
+  const last = page[limit - 1];
+  return [
+    page.map(([key, record]) => [fromByteString(key.slice(RECORD_PREFIX.length)), record]),
+    last && boundAfter(last[0]),
+  ];
 }
 
 function refuseOnceClosed(backing: Backing): Backing {

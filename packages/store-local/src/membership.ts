@@ -9,8 +9,14 @@ import type {
   MembershipStore,
   RosterStamp,
 } from '#core';
-import { FORMAT_VERSION } from '#core';
-import { AFTER_TEXT, CLUSTER_KEY, FORMAT_KEY, LEASES_KEY, MARK_PREFIX, markKey } from './keys.js';
+import {
+  AFTER_TEXT,
+  checkStoredFormat,
+  EarlierSilosError,
+  FORMAT_VERSION,
+  UNFINISHED_MIGRATION,
+} from '#core';
+import { CLUSTER_KEY, FORMAT_KEY, LEASES_KEY, MARK_PREFIX, markKey } from './keys.js';
 import type { Backing, OrderedMap } from './ordered-map.js';
 
 interface ClusterEntry extends RosterStamp {
@@ -47,7 +53,9 @@ export class LocalMembership implements MembershipStore {
   }
 
   async join(request: JoinRequest): Promise<{ number: number; reading: MembershipReading }> {
-    return this.#backing.write(() => {
+    checkStoredFormat(this.#backing.read(() => this.#map.get<number>(FORMAT_KEY)));
+    const joined = this.#backing.write(() => {
+      if (this.#isEarlier() && !this.#takeOver(request)) return undefined;
       const { members } = clusterIn(this.#map);
       const number =
         members.find(({ nonce }) => nonce === request.nonce)?.number ?? this.#admit(request);
@@ -55,6 +63,8 @@ export class LocalMembership implements MembershipStore {
       this.#dropMarksOfTheDead();
       return { number, reading: this.#reading(undefined) };
     });
+    if (joined === undefined) throw new EarlierSilosError();
+    return joined;
   }
 
   async renew(
@@ -94,8 +104,28 @@ export class LocalMembership implements MembershipStore {
     });
   }
 
+  async forget(silo: Incarnation, names: string[]): Promise<void> {
+    this.#backing.write(() => {
+      if (!this.#leaseOf(silo)) return;
+      this.#revise({ catalog: clusterIn(this.#map).catalog.filter((it) => !names.includes(it)) });
+    });
+  }
+
   async read(known?: RosterStamp): Promise<MembershipReading> {
     return this.#backing.read(() => this.#reading(known));
+  }
+
+  #isEarlier(): boolean {
+    return (this.#map.get<number>(FORMAT_KEY) ?? FORMAT_VERSION) < FORMAT_VERSION;
+  }
+
+  /** Ends the last epoch of an earlier format, unless a silo of it still holds a lease. */
+  #takeOver({ proposal }: JoinRequest): boolean {
+    if (this.#leases().some(({ expiresAt }) => expiresAt > this.#backing.now())) return false;
+    const catalog = [...clusterIn(this.#map).catalog, UNFINISHED_MIGRATION];
+    this.#revise({ ...proposal, members: [], catalog });
+    this.#map.set(LEASES_KEY, []);
+    return true;
   }
 
   #admit({ nonce, info, names, proposal }: JoinRequest): number {
@@ -154,7 +184,7 @@ export class LocalMembership implements MembershipStore {
       reading.roster = {
         counter,
         members: members.map(({ number, info }) => ({ number, info })),
-        catalog: [...catalog],
+        catalog: catalog.concat(this.#isEarlier() ? UNFINISHED_MIGRATION : []),
         secret,
       };
     }

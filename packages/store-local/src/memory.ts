@@ -14,7 +14,7 @@ export interface EntryCounts {
   rows: number;
   due: number;
   index: number;
-  /** Each writer's latest sequence. */
+  /** Each writer's latest round. */
   marks: number;
 }
 

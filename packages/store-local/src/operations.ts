@@ -4,6 +4,7 @@ import type {
   Batch,
   ClaimOperation,
   CommitOperation,
+  IndexEntry,
   Operation,
   Outcome,
   RecordAddress,
@@ -12,13 +13,13 @@ import type {
 import { markKey, recordKey, rowPrefix } from './keys.js';
 import { epochIn } from './membership.js';
 import { copyBytes, type OrderedMap } from './ordered-map.js';
-import { type RecordEntry, replaceRecord, sameIndexEntry } from './records.js';
+import { contentOf, deleteRange, type RecordEntry, replaceRecord } from './records.js';
 
-export function applyBatch(map: OrderedMap, { writer, sequence, operations }: Batch): Outcome[] {
+export function applyBatch(map: OrderedMap, { writer, round, operations }: Batch): Outcome[] {
   if (epochIn(map) !== writer.epoch) return operations.map(() => 'epochOver');
   const mark = markKey(writer.number);
-  if (sequence < (map.get<number>(mark) ?? 0)) return operations.map(() => 'unknown');
-  map.set(mark, sequence);
+  if (round < (map.get<number>(mark) ?? 0)) return operations.map(() => 'unknown');
+  map.set(mark, round);
   let previous: Outcome | undefined;
   return operations.map((operation) => {
     previous = applyOperation(map, writer, operation, previous);
@@ -34,6 +35,10 @@ export function hasDeadOwner(record: RecordEntry, writer: Writer): boolean {
 
 function isOf(record: RecordEntry, writer: Writer): boolean {
   return record.owner === writer.number && record.epoch === writer.epoch;
+}
+
+function hasEntry(record: RecordEntry, { name, key }: IndexEntry): boolean {
+  return contentOf(record).entries.some((entry) => entry.name === name && entry.key === key);
 }
 
 function isVacant(record: RecordEntry, writer: Writer): boolean {
@@ -58,7 +63,7 @@ function applyOperation(
       return 'done';
     case 'purge':
       if (!record || !isVacant(record, writer)) return 'refused';
-      if (!sameIndexEntry(record.index, operation.index)) return 'refused';
+      if (!hasEntry(record, operation.entry)) return 'refused';
       replaceRecord(map, operation, record, undefined);
       return 'done';
   }
@@ -99,8 +104,7 @@ function claim(
     }
   }
   if (claimed !== record) replaceRecord(map, operation, record, claimed);
-  const { number, deaths, body } = claimed;
-  return { claimed: true, number, deaths, body: body ? copyBytes(body) : undefined };
+  return { claimed: true, number: claimed.number, ...contentOf(claimed) };
 }
 
 function commit(
@@ -110,7 +114,7 @@ function commit(
   record: RecordEntry | undefined,
   previous: Outcome | undefined,
 ): Outcome {
-  const { token, number, create, body, wakeAt, index, release } = operation;
+  const { token, number, create, body, wakeAt, entries, release } = operation;
   const base = record ?? (create ? emptyRecord(operation, writer, token) : undefined);
   if (!base || !isOf(base, writer) || base.token !== token) return 'refused';
   if (number === base.number && base.state !== 'claimed') return 'done';
@@ -121,8 +125,8 @@ function commit(
   const next: RecordEntry = { ...base, state: release ? 'released' : 'written', number };
   if (body !== undefined) next.body = body.length > 0 ? copyBytes(body) : null;
   if (wakeAt !== undefined) next.wakeAt = wakeAt;
-  if (index !== undefined) next.index = index && { name: index.name, score: index.score };
-  if (operation.resetDeaths) next.deaths = 0;
+  if (entries !== undefined) next.index = entries.map(({ name, key }) => ({ name, key }));
+  next.deaths = operation.deaths ?? next.deaths;
   const deleted = release && !next.body;
   if (!deleted) writeRows(map, operation);
   replaceRecord(map, operation, record, deleted ? undefined : next);
@@ -130,11 +134,12 @@ function commit(
 }
 
 function writeRows(map: OrderedMap, operation: CommitOperation): void {
-  const { id, deleteRows, putRows, newRows } = operation;
-  if (!(deleteRows || putRows || newRows)) return;
+  const { id, deleteRows, putRows, newRows, deleteRanges } = operation;
+  if (!(deleteRows || putRows || newRows || deleteRanges)) return;
   const prefix = rowPrefix(id);
   for (const key of deleteRows ?? []) map.delete(prefix + key);
   for (const rows of [putRows, newRows]) {
     for (const [key, value] of rows ?? []) map.set(prefix + key, copyBytes(value));
   }
+  for (const [from, to] of deleteRanges ?? []) deleteRange(map, id, from, to);
 }

@@ -1,24 +1,32 @@
 // Paged reads of due entries and indexes: a page from each ordered range, merged.
 
-import type { DueEntry, DueQuery, IndexHit, IndexQuery } from '#core';
-import { duePrefix, idAt, indexPrefix, position, sortableNumber, successor } from './keys.js';
+import {
+  AFTER_KEYS,
+  boundAfter,
+  type DueEntry,
+  type DueQuery,
+  type IndexHit,
+  type IndexQuery,
+  splitPosition,
+} from '#core';
+import { duePrefix, idAt, indexPrefix, position, sortableNumber } from './keys.js';
 import type { OrderedMap } from './ordered-map.js';
 import type { Placing } from './records.js';
 
-interface Found<Source> {
+interface Found<Source, Value> {
   source: Source;
   position: string;
-  placing: Placing;
+  value: Value;
 }
 
 export function readDuePage(map: OrderedMap, query: DueQuery): DueEntry[] {
   const { partitions, until, after, limit } = query;
-  const page = mergeRanges(map, partitions, duePrefix, {
-    to: until,
-    after: after && { score: after.at, id: after.id },
+  const page = mergeRanges<number, Placing>(map, partitions, duePrefix, {
+    from: after && boundAfter(position(after.at, after.id)),
+    to: sortableNumber(Math.floor(until) + 1),
     limit,
   });
-  return page.map(({ position, placing: [at, partition] }) => ({
+  return page.map(({ position, value: [at, partition] }) => ({
     id: idAt(position),
     partition,
     at,
@@ -26,45 +34,34 @@ export function readDuePage(map: OrderedMap, query: DueQuery): DueEntry[] {
 }
 
 export function readIndexPage(map: OrderedMap, query: IndexQuery): IndexHit[] {
-  const page = mergeRanges(map, query.names, indexPrefix, query);
-  return page.map(({ source: name, position, placing: [score, partition] }) => ({
-    id: idAt(position),
+  const page = mergeRanges<string, number>(map, query.names, indexPrefix, query);
+  return page.map(({ source: name, position, value: partition }) => ({
+    ...splitPosition(position),
     partition,
     name,
-    score,
   }));
 }
 
-function mergeRanges<Source>(
+function mergeRanges<Source, Value>(
   map: OrderedMap,
   sources: Source[],
   prefixOf: (source: Source) => string,
-  { from, to, after, descending = false, limit }: Omit<IndexQuery, 'names'>,
-): Found<Source>[] {
-  let low = sortableNumber(Math.ceil(from ?? -Infinity));
-  let high = sortableNumber(Math.floor(to ?? Infinity) + 1);
-  const raiseLow = (bound: string): void => {
-    if (successor(bound) > low) low = successor(bound);
-  };
-  const lowerHigh = (bound: string): void => {
-    if (bound < high) high = bound;
-  };
-  const [moveStart, moveEnd] = descending ? [lowerHigh, raiseLow] : [raiseLow, lowerHigh];
-  if (after) moveStart(position(after.score, after.id));
-
-  const page: Found<Source>[] = [];
+  { from: low = '', to: high = AFTER_KEYS, descending = false, limit }: Omit<IndexQuery, 'names'>,
+): Found<Source, Value>[] {
+  const page: Found<Source, Value>[] = [];
   for (const source of new Set(sources)) {
     const prefix = prefixOf(source);
-    const entries = map.range<Placing>(prefix + low, prefix + high, limit, descending);
+    const entries = map.range<Value>(prefix + low, prefix + high, limit, descending);
     if (entries.length === 0) continue;
-    for (const [key, placing] of entries) {
-      page.push({ source, position: key.slice(prefix.length), placing });
+    for (const [key, value] of entries) {
+      page.push({ source, position: key.slice(prefix.length), value });
     }
     page.sort((a, b) => (a.position < b.position === descending ? 1 : -1));
     page.splice(limit);
     // Once the page is full, later ranges are read only as far as its last entry.
-    const last = page[limit - 1];
-    if (last) moveEnd(last.position);
+    const last = page[limit - 1]?.position;
+    if (last !== undefined && descending) low = boundAfter(last);
+    else if (last !== undefined) high = last;
   }
   return page;
 }

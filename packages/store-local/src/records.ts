@@ -1,16 +1,28 @@
-// Stores a record so that its due entry, its index entry and its rows never disagree with it.
+// Stores a record so that its due entry, its index entries and its rows never disagree with it.
 
-import type { IndexEntry, RecordAddress } from '#core';
 import {
-  AFTER_TEXT,
+  AFTER_KEYS,
   countKey,
+  type IndexEntry,
+  type RecordAddress,
+  type RecordContent,
+} from '#core';
+import {
   duePrefix,
   indexKey,
+  indexPrefix,
   position,
   recordKey,
   rowPrefix,
+  sizeKey,
 } from './keys.js';
-import type { OrderedMap } from './ordered-map.js';
+import { copyBytes, type OrderedMap } from './ordered-map.js';
+
+/** The one entry of a record of format 1, until it is migrated. */
+interface ScoredEntry {
+  name: string;
+  score: number;
+}
 
 export interface RecordEntry {
   partition: number;
@@ -22,15 +34,19 @@ export interface RecordEntry {
   number: number;
   deaths: number;
   wakeAt: number | null;
-  index: IndexEntry | null;
+  index: readonly IndexEntry[] | ScoredEntry | null;
   body: Uint8Array | null;
 }
 
-/** The value of a due entry or an index entry. */
-export type Placing = [score: number, partition: number];
+/** The value of a due entry. */
+export type Placing = [at: number, partition: number];
 
-export function sameIndexEntry(a: IndexEntry | null, b: IndexEntry | null): boolean {
-  return a?.name === b?.name && a?.score === b?.score;
+export function contentOf({ body, index, deaths }: RecordEntry): RecordContent {
+  const entries = (index === null ? [] : [index].flat()).map((entry) => ({
+    name: entry.name,
+    key: 'key' in entry ? entry.key : countKey(entry.score),
+  }));
+  return { body: body ? copyBytes(body) : undefined, entries, deaths };
 }
 
 /** Replaces `before` with `after`. With no `after`, the rows go too. */
@@ -41,18 +57,18 @@ export function replaceRecord(
   after: RecordEntry | undefined,
 ): void {
   moveDueEntry(map, address, before?.wakeAt ?? null, after?.wakeAt ?? null);
-  moveIndexEntry(map, address, before?.index ?? null, after?.index ?? null);
+  moveIndexEntries(map, address, before?.index ?? null, after?.index ?? null);
   if (after) {
     map.set(recordKey(address.id), after);
   } else {
     map.delete(recordKey(address.id));
-    clearRows(map, address.id);
+    deleteRange(map, address.id, '', AFTER_KEYS);
   }
 }
 
-function clearRows(map: OrderedMap, id: string): void {
+export function deleteRange(map: OrderedMap, id: string, from: string, to: string): void {
   const prefix = rowPrefix(id);
-  for (const [key] of map.range(prefix, prefix + AFTER_TEXT, Infinity)) map.delete(key);
+  for (const [key] of map.range(prefix + from, prefix + to, Infinity)) map.delete(key);
 }
 
 function moveDueEntry(
@@ -66,25 +82,29 @@ function moveDueEntry(
   if (to !== null) map.set(duePrefix(partition) + position(to, id), [to, partition]);
 }
 
-function moveIndexEntry(
+function moveIndexEntries(
   map: OrderedMap,
   { id, partition }: RecordAddress,
-  from: IndexEntry | null,
-  to: IndexEntry | null,
+  from: RecordEntry['index'],
+  to: RecordEntry['index'],
 ): void {
-  if (sameIndexEntry(from, to)) return;
-  if (from) {
-    map.delete(indexKey(from, id));
-    addToCount(map, from.name, -1);
+  if (from === to) return;
+  const keyOf = (entry: IndexEntry | ScoredEntry): string =>
+    'key' in entry ? indexKey(entry, id) : indexPrefix(entry.name) + position(entry.score, id);
+  const gone = new Map([from ?? []].flat().map((entry) => [keyOf(entry), entry.name]));
+  for (const entry of [to ?? []].flat()) {
+    if (gone.delete(keyOf(entry))) continue;
+    map.set(keyOf(entry), partition);
+    addToCount(map, entry.name, 1);
   }
-  if (to) {
-    map.set(indexKey(to, id), [to.score, partition]);
-    addToCount(map, to.name, 1);
+  for (const [key, name] of gone) {
+    map.delete(key);
+    addToCount(map, name, -1);
   }
 }
 
 function addToCount(map: OrderedMap, name: string, change: number): void {
-  const key = countKey(name);
+  const key = sizeKey(name);
   const count = (map.get<number>(key) ?? 0) + change;
   if (count === 0) map.delete(key);
   else map.set(key, count);

@@ -61,6 +61,18 @@ export class BlobWriter {
     return this;
   }
 
+  /** A string with a byte in each character. */
+  key(value: string): this {
+    this.#reserve(value.length);
+    for (let at = 0; at < value.length; at++) this.#buffer[this.#at++] = value.charCodeAt(at);
+    return this;
+  }
+
+  keyField(value: string): this {
+    const start = this.begin(2);
+    return this.key(value).end(2, start);
+  }
+
   /** Starts a field. Give the result to `end`, with the same size. */
   begin(size: LengthSize): number {
     this.#reserve(size);

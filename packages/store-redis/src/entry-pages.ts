@@ -1,60 +1,38 @@
 // Pages of due entries and of indexes. A page merges many sorted ranges: it reads a little of each,
-// then more of only those that may still reach into the page.
+// then more of only the partitions that may still reach into it. All of a partition's ranges are
+// read at one moment, so an entry that moves from one to another is not missed.
 
-import { ALL_PARTITIONS, type IndexQuery } from '#core';
+import {
+  AFTER_KEYS,
+  ALL_PARTITIONS,
+  boundAfter,
+  type DueEntry,
+  type DueQuery,
+  type IndexHit,
+  type IndexQuery,
+  splitPosition,
+} from '#core';
 import { BlobWriter, readSortable, SORTABLE_BYTES } from './blob.js';
 import type { Keys } from './keys.js';
-import { writeEntryPrefix } from './layout.js';
-import type { MemberRange, Reader } from './reader.js';
+import { DUE_PREFIX, writeIndexPrefix } from './layout.js';
+import type { Reader } from './reader.js';
 
-export interface Entry<Name> {
-  id: string;
+interface Found {
+  /** The entry without its prefix, as a string of bytes, which sorts as the port orders entries. */
+  position: string;
+  prefixAt: number;
   partition: number;
-  name: Name;
-  score: number;
-}
-
-/** An entry without its prefix, as a string of bytes, which sorts as the port orders entries. */
-type Position = string;
-
-type Bounds = Pick<MemberRange, 'low' | 'high'>;
-
-interface Source<Name> {
-  name: Name;
-  prefix: Buffer;
-  partition: number;
-  /** What is left to read. Partitions share one until they find entries. */
-  bounds: Bounds;
-  /** The last position read. */
-  after: Position | undefined;
 }
 
 const GROWTH = 4;
+const DUE_PREFIXES = [DUE_PREFIX];
 
-function prefixOf(name: string | undefined): Buffer {
-  return writeEntryPrefix(new BlobWriter(64), name).finish();
+function prefixOf(name: string): string {
+  return writeIndexPrefix(new BlobWriter(64), name).finish().toString('latin1');
 }
 
-function positionOf(score: number, id: string): Position {
-  return new BlobWriter(64).sortable(score).text(id).finish().toString('latin1');
-}
-
-/** `[` includes the position, and `(` leaves it out. */
-function bound(bracket: '[' | '(', prefix: Buffer, position: Position): Buffer {
-  return Buffer.from(bracket + prefix.toString('latin1') + position, 'latin1');
-}
-
-function boundsOf(
-  prefix: Buffer,
-  after: Position | undefined,
-  low: Position,
-  high: Position,
-  descending: boolean,
-): Bounds {
-  return {
-    low: after === undefined || descending ? bound('[', prefix, low) : bound('(', prefix, after),
-    high: bound('(', prefix, descending ? (after ?? high) : high),
-  };
+function duePosition(at: number, id: string): string {
+  return new BlobWriter(64).sortable(at).text(id).finish().toString('latin1');
 }
 
 export class EntryPages {
@@ -66,84 +44,90 @@ export class EntryPages {
     this.#keys = keys;
   }
 
-  /** The name `undefined` stands for the due entries. */
-  async read<Name extends string | undefined>(
-    names: Name[],
-    partitions: number[],
-    { from, to, after, descending = false, limit }: Omit<IndexQuery, 'names'>,
-  ): Promise<Entry<Name>[]> {
-    const low = positionOf(Math.ceil(from ?? -Infinity), '');
-    const high = positionOf(Math.floor(to ?? Infinity) + 1, '');
-    const precedes = (a: Position, b: Position): boolean => (descending ? a > b : a < b);
-    let start = after && positionOf(after.score, after.id);
-    if (start !== undefined && precedes(start, descending ? high : low)) start = undefined;
-    let sources = [...new Set(names)].flatMap((name): Source<Name>[] => {
-      const prefix = prefixOf(name);
-      const bounds = boundsOf(prefix, start, low, high, descending);
-      return [...new Set(partitions)].map((partition) => ({
-        name,
-        prefix,
-        partition,
-        bounds,
-        after: start,
-      }));
-    });
-
-    let page: { position: Position; source: Source<Name> }[] = [];
-    let chunk = Math.min(limit, Math.ceil((2 * limit) / sources.length) + 1);
-    while (sources.length > 0 && chunk > 0) {
-      const unfinished: Source<Name>[] = [];
-      const readChunk = async (source: Source<Name>): Promise<void> => {
-        const range = this.#rangeOf(source.partition, source.bounds);
-        const members = await this.#reader.entries(range, chunk, descending);
-        for (const member of members) {
-          source.after = member.toString('latin1', source.prefix.length);
-          page.push({ position: source.after, source });
-        }
-        if (members.length < chunk) return;
-        source.bounds = boundsOf(source.prefix, source.after, low, high, descending);
-        unfinished.push(source);
-      };
-      await Promise.all(sources.map(readChunk));
-      page.sort((a, b) => (precedes(a.position, b.position) ? -1 : 1));
-      page = firstOfEachRecord(page, limit);
-      const end = page[limit - 1]?.position;
-      sources = unfinished.filter(({ after = '' }) => end === undefined || precedes(after, end));
-      chunk = Math.min(limit, chunk * GROWTH);
-    }
-    return page.map(({ position, source: { name, partition } }) => {
+  async readDue({ partitions, until, after, limit }: DueQuery): Promise<DueEntry[]> {
+    const from = after && boundAfter(duePosition(after.at, after.id));
+    const range = { from, to: duePosition(Math.floor(until) + 1, ''), limit };
+    const idOf = (position: string): string => position.slice(SORTABLE_BYTES);
+    const page = await this.#read(DUE_PREFIXES, [...new Set(partitions)], range, idOf);
+    return page.map(({ position, partition }) => {
       const bytes = Buffer.from(position, 'latin1');
-      return {
-        id: bytes.toString('utf8', SORTABLE_BYTES),
-        partition,
-        name,
-        score: readSortable(bytes, 0),
-      };
+      return { id: bytes.toString('utf8', SORTABLE_BYTES), partition, at: readSortable(bytes, 0) };
     });
   }
 
+  async readIndex(query: IndexQuery): Promise<IndexHit[]> {
+    const names = [...new Set(query.names)];
+    const idOf = (position: string): string => position.slice(position.indexOf('\0'));
+    const page = await this.#read(names.map(prefixOf), ALL_PARTITIONS, query, idOf);
+    return page.map(({ position, prefixAt, partition }) => ({
+      ...splitPosition(position),
+      partition,
+      name: names[prefixAt] as string,
+    }));
+  }
+
   async count(name: string): Promise<number> {
-    const bounds = boundsOf(prefixOf(name), undefined, '', '\xff', false);
+    const low = `[${prefixOf(name)}`;
+    const high = low + AFTER_KEYS;
     const counts = await Promise.all(
-      ALL_PARTITIONS.map((partition) => this.#reader.count(this.#rangeOf(partition, bounds))),
+      ALL_PARTITIONS.map((partition) =>
+        this.#reader.count({ partition, key: this.#keys.entries(partition), low, high }),
+      ),
     );
     return counts.reduce((sum, count) => sum + count);
   }
 
-  #rangeOf(partition: number, { low, high }: Bounds): MemberRange {
-    return { partition, key: this.#keys.entries(partition), low, high };
+  async #read(
+    prefixes: string[],
+    partitions: number[],
+    { from = '', to = AFTER_KEYS, descending = false, limit }: Omit<IndexQuery, 'names'>,
+    idOf: (position: string) => string,
+  ): Promise<Found[]> {
+    const precedes = (a: string, b: string): boolean => (descending ? a > b : a < b);
+    // By partition, the position up to which it has been read.
+    let unfinished = partitions.map((partition): [number, string?] => [partition]);
+    let page: Found[] = [];
+    let chunk = Math.min(limit, Math.ceil((2 * limit) / (prefixes.length * partitions.length)) + 1);
+    const readChunks = async ([partition, after]: [number, string?]): Promise<
+      [number, string?]
+    > => {
+      const low = after === undefined || descending ? from : boundAfter(after);
+      const high = descending ? (after ?? to) : to;
+      const range = { partition, key: this.#keys.entries(partition), low, high, prefixes };
+      const found: Found[] = [];
+      let reach: string | undefined;
+      for (const [prefixAt, members] of await this.#reader.entries(range, chunk, descending)) {
+        let position = '';
+        for (const member of members) {
+          position = member.toString('latin1', prefixes[prefixAt]?.length);
+          found.push({ position, prefixAt, partition });
+        }
+        const isCut = members.length === chunk;
+        if (isCut && (reach === undefined || precedes(position, reach))) reach = position;
+      }
+      for (const each of found) {
+        if (reach === undefined || !precedes(reach, each.position)) page.push(each);
+      }
+      return [partition, reach];
+    };
+    while (unfinished.length > 0 && prefixes.length > 0 && chunk > 0) {
+      const reaches = await Promise.all(unfinished.map(readChunks));
+      page.sort((a, b) => (precedes(a.position, b.position) ? -1 : 1));
+      page = firstOfEachRecord(page, limit, idOf);
+      const end = page[limit - 1]?.position;
+      unfinished = reaches.filter(([, reach]) => reach && (!end || precedes(reach, end)));
+      chunk = Math.min(limit, chunk * GROWTH);
+    }
+    return page;
   }
 }
 
 /** An entry that moved between two reads may have been seen in both places. */
-function firstOfEachRecord<Found extends { position: Position }>(
-  found: Found[],
-  limit: number,
-): Found[] {
+function firstOfEachRecord(found: Found[], limit: number, idOf: (it: string) => string): Found[] {
   const byId = new Map<string, Found>();
   for (const each of found) {
     if (byId.size >= limit) break;
-    const id = each.position.slice(SORTABLE_BYTES);
+    const id = idOf(each.position);
     if (!byId.has(id)) byId.set(id, each);
   }
   return [...byId.values()];

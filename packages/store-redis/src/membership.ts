@@ -5,6 +5,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import {
   ALL_PARTITIONS,
   checkStoredFormat,
+  EarlierSilosError,
   FORMAT_VERSION,
   type Incarnation,
   ignore,
@@ -28,7 +29,12 @@ type ReadingReply = [
   roster?: [counter: Buffer, secret: Buffer, members: Buffer[], catalog: Buffer[]],
 ];
 
-type JoinReply = [format: Buffer, waitMs: number, number: Buffer, reading: ReadingReply];
+type JoinReply = [
+  format: Buffer,
+  waitMs: number | undefined,
+  number: Buffer,
+  reading: ReadingReply,
+];
 
 type Fields = Record<string, string | string[] | number | undefined>;
 
@@ -64,6 +70,7 @@ export class RedisMembership implements MembershipStore {
     });
     const [format, waitMs, number, readingReply] = reply;
     checkStoredFormat(Number(format));
+    if (waitMs === undefined) throw new EarlierSilosError();
     if (waitMs > 0)
       return delay(Math.min(waitMs, JOIN_RETRY_MAX_MS)).then(() => this.join(request));
     this.#witness.begin(`${readingReply[1]}`);
@@ -94,6 +101,10 @@ export class RedisMembership implements MembershipStore {
 
   async leave({ epoch, number }: Incarnation): Promise<void> {
     await this.#call('leave', { epoch, number });
+  }
+
+  async forget({ epoch, number }: Incarnation, names: string[]): Promise<void> {
+    await this.#call('forget', { epoch, number, names });
   }
 
   async read(known?: RosterStamp): Promise<MembershipReading> {

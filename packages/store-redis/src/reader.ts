@@ -5,12 +5,14 @@ import { BlobWriter } from './blob.js';
 import type { Keys } from './keys.js';
 import { carrierOf, type Topology } from './topology.js';
 
-/** Members of a sorted set, between two bounds as ZRANGEBYLEX takes them. */
+/** Members of a sorted set, between two strings of bytes, as ZRANGEBYLEX takes them. */
 export interface MemberRange {
   partition: number;
   key: string;
-  low: string | Uint8Array;
-  high: string | Uint8Array;
+  low: string;
+  high: string;
+  /** For entries: each of these stands before the bounds, which then have no brackets. */
+  prefixes?: string[];
 }
 
 export type RecordReply = [record: Buffer | null, largeBody?: Buffer];
@@ -23,7 +25,15 @@ interface Gathering {
   answers: Promise<unknown[]>;
 }
 
-const KIND = { asLast: 0, record: 1, range: 2, reverseRange: 3, count: 4 } as const;
+const KIND = {
+  asLast: 0,
+  record: 1,
+  range: 2,
+  reverseRange: 3,
+  count: 4,
+  entries: 5,
+  reverseEntries: 6,
+} as const;
 const REQUESTS_PER_CALL_MAX = 1024;
 
 export class Reader {
@@ -46,12 +56,13 @@ export class Reader {
   }
 
   /** Shows nothing that a failover could undo. */
-  rows(range: MemberRange, limit: number): Promise<Buffer[]> {
-    return this.#ask(KIND.range, range, limit, true);
+  rows(range: MemberRange, limit: number, descending: boolean): Promise<Buffer[]> {
+    return this.#ask(descending ? KIND.reverseRange : KIND.range, range, limit, true);
   }
 
-  entries(range: MemberRange, limit: number, descending: boolean): Promise<Buffer[]> {
-    return this.#ask(descending ? KIND.reverseRange : KIND.range, range, limit, false);
+  /** Up to `limit` for each prefix that has any, with its place in the list. */
+  entries(range: MemberRange, limit: number, descending: boolean): Promise<[number, Buffer[]][]> {
+    return this.#ask(descending ? KIND.reverseEntries : KIND.entries, range, limit, false);
   }
 
   count(range: MemberRange): Promise<number> {
@@ -63,17 +74,20 @@ export class Reader {
     let gathering = this.#gatherings.get(shard);
     if (!gathering || gathering.count === REQUESTS_PER_CALL_MAX) gathering = this.#gather(shard);
     const { blob, last } = gathering;
-    const { key, low, high } = range;
+    const { key, low, high, prefixes } = range;
     // A page asks the same of every partition.
     const isAsLast =
       last?.kind === kind &&
       last.limit === limit &&
       last.range.low === low &&
-      last.range.high === high;
+      last.range.high === high &&
+      last.range.prefixes === prefixes;
     blob.byte(isAsLast ? KIND.asLast : kind).field(2, key.slice(this.#keys.tagAt));
     if (!isAsLast) {
-      blob.field(2, low).field(2, high);
+      blob.keyField(low).keyField(high);
       blob.field(1, `${Math.min(Math.max(limit, 0), Number.MAX_SAFE_INTEGER)}`);
+      if (prefixes) blob.uint32(prefixes.length);
+      for (const prefix of prefixes ?? []) blob.keyField(prefix);
       gathering.last = { kind, range, limit };
     }
     gathering.confirm ||= confirm;

@@ -1,7 +1,7 @@
 // The Store on Redis. A batch is one script call, or one for each partition on Redis Cluster.
 
 import type * as Port from '#core';
-import { ALL_PARTITIONS, Witness } from '#core';
+import { boundAfter, Witness } from '#core';
 import {
   type ApplyReply,
   decodeOutcomes,
@@ -20,7 +20,7 @@ import type { Topology } from './topology.js';
 
 export class RedisStore implements Port.Store {
   readonly membership: RedisMembership;
-  readonly isSharded: boolean;
+  readonly takesConditionalCommits: boolean;
   batchBytesMax = Infinity;
   readonly witness = new Witness();
   readonly #topology: Topology;
@@ -31,7 +31,7 @@ export class RedisStore implements Port.Store {
 
   constructor(topology: Topology, keys: Keys, reconnectListeners: Set<() => void>) {
     this.membership = new RedisMembership(topology, keys, this.witness);
-    this.isSharded = topology.isSharded;
+    this.takesConditionalCommits = !topology.isSharded;
     this.#topology = topology;
     this.#keys = keys;
     this.#reader = new Reader(topology, keys, this.witness);
@@ -39,8 +39,8 @@ export class RedisStore implements Port.Store {
     this.#reconnectListeners = reconnectListeners;
   }
 
-  apply({ writer, sequence, operations }: Port.Batch): Promise<Port.Outcome[]> {
-    return this.#apply(writer, sequence, operations);
+  apply({ writer, round, operations }: Port.Batch): Promise<Port.Outcome[]> {
+    return this.#apply(writer, round, operations);
   }
 
   readRecords(records: Port.RecordAddress[]): Promise<(Port.StoredRecord | undefined)[]> {
@@ -48,19 +48,14 @@ export class RedisStore implements Port.Store {
       records.map(async (address) => {
         const [record, largeBody] = await this.#reader.record(address);
         if (!record) return undefined;
-        const { released, owner, body } = decodeRecord(record, largeBody);
-        return { owner: released ? undefined : owner, body };
+        const { released, owner, body, entries, deaths } = decodeRecord(record, largeBody);
+        return { owner: released ? undefined : owner, body, entries, deaths };
       }),
     );
   }
 
-  async readDue({ partitions, until, after, limit }: Port.DueQuery): Promise<Port.DueEntry[]> {
-    const entries = await this.#pages.read([undefined], partitions, {
-      to: until,
-      after: after && { score: after.at, id: after.id },
-      limit,
-    });
-    return entries.map(({ id, partition, score }) => ({ id, partition, at: score }));
+  readDue(query: Port.DueQuery): Promise<Port.DueEntry[]> {
+    return this.#pages.readDue(query);
   }
 
   async readRows(record: Port.RecordAddress, query: Port.RowQuery): Promise<Port.Row[]> {
@@ -72,20 +67,20 @@ export class RedisStore implements Port.Store {
       low: `[${rowBound(query.from)}`,
       high: `(${rowBound(query.to)}`,
     };
-    return (await this.#reader.rows(range, query.limit)).map(decodeRow);
+    return (await this.#reader.rows(range, query.limit, query.descending === true)).map(decodeRow);
   }
 
   getRows(record: Port.RecordAddress, keys: string[]): Promise<(Uint8Array | undefined)[]> {
     return Promise.all(
       keys.map(async (key) => {
-        const [row] = await this.readRows(record, { from: key, to: `${key}\0`, limit: 1 });
+        const [row] = await this.readRows(record, { from: key, to: boundAfter(key), limit: 1 });
         return row?.[1];
       }),
     );
   }
 
   readIndex(query: Port.IndexQuery): Promise<Port.IndexHit[]> {
-    return this.#pages.read(query.names, ALL_PARTITIONS, query);
+    return this.#pages.readIndex(query);
   }
 
   countIndex(names: string[]): Promise<number[]> {
@@ -93,23 +88,28 @@ export class RedisStore implements Port.Store {
   }
 
   /** The cursor is a server's place among the primaries, and its SCAN cursor. */
+  async scan(cursor: string | undefined, limit: number): Promise<Port.RecordPage> {
+    const [place = '0', scanCursor = '0'] = cursor?.split(':') ?? [];
+    const primaries = this.#topology.primaries();
+    const connection = primaries[Number(place)];
+    if (!connection) return { records: [], cursor: undefined };
+    const scan = [scanCursor, 'MATCH', this.#keys.recordPattern, 'COUNT', limit];
+    const [next, keys] = await connection.command<[string, string[]]>('scan', ...scan);
+    const records = [...new Set(keys)].map((key) => this.#keys.addressOf(key));
+    if (next !== '0') return { records, cursor: `${place}:${next}` };
+    const isLast = connection === primaries.at(-1);
+    return { records, cursor: isLast ? undefined : `${Number(place) + 1}:0` };
+  }
+
   async sweep(
     writer: Port.Writer,
     cursor: string | undefined,
     limit: number,
   ): Promise<string | undefined> {
-    const [place = '0', scanCursor = '0'] = cursor?.split(':') ?? [];
-    const primaries = this.#topology.primaries();
-    const connection = primaries[Number(place)];
-    if (!connection) return undefined;
-    const scan = [scanCursor, 'MATCH', this.#keys.recordPattern, 'COUNT', limit];
-    const [next, keys] = await connection.command<[string, string[]]>('scan', ...scan);
-    const sweeps = keys.map(
-      (key): SweepOperation => ({ kind: 'sweep', ...this.#keys.addressOf(key) }),
-    );
+    const page = await this.scan(cursor, limit);
+    const sweeps = page.records.map((record): SweepOperation => ({ kind: 'sweep', ...record }));
     await this.#apply(writer, undefined, sweeps);
-    if (next !== '0') return `${place}:${next}`;
-    return connection === primaries.at(-1) ? undefined : `${Number(place) + 1}:0`;
+    return page.cursor;
   }
 
   async memoryPressure(): Promise<number> {
@@ -130,12 +130,12 @@ export class RedisStore implements Port.Store {
 
   async #apply(
     writer: Port.Writer,
-    sequence: number | undefined,
+    round: number | undefined,
     operations: ScriptOperation[],
   ): Promise<Port.Outcome[]> {
     if (operations.length === 0) return [];
-    if (!this.isSharded) {
-      return this.#applyTo(MEMBERSHIP_SHARD, writer, sequence, operations);
+    if (!this.#topology.isSharded) {
+      return this.#applyTo(MEMBERSHIP_SHARD, writer, round, operations);
     }
     const groups = new Map<number, number[]>();
     for (const [place, { partition }] of operations.entries()) {
@@ -146,7 +146,7 @@ export class RedisStore implements Port.Store {
     const outcomes = operations.map((): Port.Outcome => 'unknown');
     const calls = [...groups].map(async ([partition, places]) => {
       const group = places.map((place) => operations[place] as ScriptOperation);
-      const results = await this.#applyTo(partition, writer, sequence, group);
+      const results = await this.#applyTo(partition, writer, round, group);
       for (const [i, place] of places.entries()) outcomes[place] = results[i] as Port.Outcome;
     });
     // One partition's failure leaves only its own outcomes unknown.
@@ -158,11 +158,11 @@ export class RedisStore implements Port.Store {
   async #applyTo(
     shard: number,
     writer: Port.Writer,
-    sequence: number | undefined,
+    round: number | undefined,
     operations: ScriptOperation[],
   ): Promise<Port.Outcome[]> {
     const seen = this.witness.sightingsOf(writer.epoch, shard);
-    const batch = encodeBatch(this.#keys, writer, sequence, seen, operations);
+    const batch = encodeBatch(this.#keys, writer, round, seen, operations);
     try {
       const { reply, life } = await this.#topology.run<ApplyReply>('data', shard, {
         script: 'apply',

@@ -1,7 +1,7 @@
 // Joins the runtime and jobs into a client or a silo, in any environment: the real one, that of
 // `TestCluster`, or a simulation.
 
-import { checkOptionNames, ignore, toMilliseconds } from '#core';
+import { checkImported, checkOptionNames, ignore, toMilliseconds } from '#core';
 import {
   checkJobsOptions,
   createJobsClient,
@@ -92,10 +92,13 @@ export async function assembleClient(
     closing ??= environment.close();
     return closing;
   };
-  await new ClientServices(caller).refresh().catch(async (error: unknown) => {
-    await close();
-    throw error;
-  });
+  await new ClientServices(caller)
+    .refresh()
+    .then(() => checkImported(caller.tracker.view.catalog))
+    .catch(async (error: unknown) => {
+      await close();
+      throw error;
+    });
   return clientOf(caller, close);
 }
 

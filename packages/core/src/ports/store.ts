@@ -6,7 +6,12 @@ import type { Incarnation, RecordAddress } from '../ids.js';
 import type { Witness } from './witness.js';
 
 /** The stored format that this code writes. A store refuses to open a newer one. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
+
+/** In the catalog while a store's records are not yet all of this format. No silo serves then. */
+export const UNFINISHED_MIGRATION = 'unfinished:migration';
+/** In the catalog until an import has written its last record. No silo starts on such a store. */
+export const UNFINISHED_IMPORT = 'unfinished:import';
 
 /** `stored` is `undefined` in a store that has no cluster yet. */
 export function checkStoredFormat(stored: number | undefined): void {
@@ -15,6 +20,20 @@ export function checkStoredFormat(stored: number | undefined): void {
     `The store holds format ${stored}, and this release reads up to format ${FORMAT_VERSION}. ` +
       'Upgrade the windrow package.',
   );
+}
+
+export function checkImported(catalog: ReadonlySet<string>): void {
+  if (!catalog.has(UNFINISHED_IMPORT)) return;
+  throw new IncompatibleError(
+    'An import into this store is under way, or was cut short. Let it end, or run it again.',
+  );
+}
+
+/** What a join rejects with while a silo of an earlier format holds a lease. */
+export class EarlierSilosError extends IncompatibleError {
+  constructor() {
+    super('A silo of an earlier release is still running on this store. Stop all of them.');
+  }
 }
 
 /** A silo as it joined. `info` is the runtime's own description of it. */
@@ -29,7 +48,7 @@ export interface Roster {
   /** The highest number given out in this epoch. */
   counter: number;
   members: MemberRecord[];
-  /** Every name that a silo of this cluster has ever hosted. */
+  /** Every name that a silo of this cluster has ever hosted, and any work that is unfinished. */
   catalog: string[];
   /** Made by the first silo. Peers prove that they know it. */
   secret: string;
@@ -72,6 +91,9 @@ export interface JoinRequest {
 /**
  * A store with no cluster reads as epoch `''`, version 0 and an empty roster. One whose epoch has
  * ended reads as epoch `''` with no members, until a join begins the next.
+ *
+ * A store of format 1 has `UNFINISHED_MIGRATION` in its catalog. Once no lease of it is left, a join
+ * marks it as of this format and begins a new epoch, which shuts earlier releases out.
  */
 export interface MembershipStore {
   /** Also readies every partition for this epoch's batches. The reading has its roster. */
@@ -88,18 +110,28 @@ export interface MembershipStore {
   /** Removes a member only if its lease has expired. Resolves to whether it is now absent. */
   evict(silo: Incarnation): Promise<boolean>;
   leave(silo: Incarnation): Promise<void>;
+  /** Takes names out of the catalog. Does nothing for a non-member. */
+  forget(silo: Incarnation, names: string[]): Promise<void>;
   read(known?: RosterStamp): Promise<MembershipReading>;
 }
 
-/** A record has at most one. The entry goes when the record does. */
+/**
+ * A string of up to 1,100 bytes, ordered by them: each character is from 1 to 255. `keys.ts` makes
+ * them from text and numbers. A bound of a range may also hold zeros.
+ */
+export type ByteKey = string;
+
+/** A record has at most one of each name, and 60,000 bytes of them in all. They go when it does. */
 export interface IndexEntry {
-  name: string;
-  /** A whole number from 0 to 2^53 - 1. */
-  score: number;
+  /** Up to 1,024 bytes of well-formed text. */
+  readonly name: string;
+  readonly key: ByteKey;
 }
 
-/** A row key is printable ASCII, and rows are ordered by it. */
-export type Row = [key: string, value: Uint8Array];
+export type Row = [key: ByteKey, value: Uint8Array];
+
+/** From the first key, inclusive, to the second, exclusive. */
+export type RowRange = [from: ByteKey, to: ByteKey];
 
 /**
  * Takes ownership and loads, making an empty record if there is none. Succeeds if the record is
@@ -130,13 +162,16 @@ export interface CommitOperation extends RecordAddress {
   body: Uint8Array | undefined;
   /** A whole number of milliseconds, or `null` for none. */
   wakeAt: number | null | undefined;
-  index: IndexEntry | null | undefined;
-  /** Applied in this order: `deleteRows`, `putRows`, `newRows`. */
+  /** Takes the place of all its entries. */
+  entries: readonly IndexEntry[] | undefined;
+  /** Applied in this order: `deleteRows`, `putRows`, `newRows`, `deleteRanges`. */
   deleteRows: string[] | undefined;
   putRows: Row[] | undefined;
   /** Rows whose keys are known to be unused, which a store may write more cheaply. */
   newRows: Row[] | undefined;
-  resetDeaths: boolean;
+  deleteRanges: RowRange[] | undefined;
+  /** Its count of dead owners, from 0 to 254. */
+  deaths: number | undefined;
   /** Gives up ownership. A record released with no body is deleted, with all that is beside it. */
   release: boolean;
 }
@@ -151,7 +186,7 @@ export interface DeferOperation extends RecordAddress {
 /** Deletes a record with all that is beside it, only if it is vacant and has this index entry. */
 export interface PurgeOperation extends RecordAddress {
   kind: 'purge';
-  index: IndexEntry;
+  entry: IndexEntry;
 }
 
 export type Operation = ClaimOperation | CommitOperation | DeferOperation | PurgeOperation;
@@ -165,14 +200,18 @@ export interface Writer extends Incarnation {
   live: number[];
 }
 
-/** Operations are applied in order, each atomically and alone. One record may appear twice. */
+/**
+ * Each operation is atomic, and is accepted or refused alone. A batch has at most one for a record.
+ * Batches in flight may be applied in any order, and so may operations, conditional commits aside.
+ */
 export interface Batch {
   writer: Writer;
   /**
-   * Rises with each batch. A partition applies nothing older than this writer's latest, and answers
-   * `'unknown'`.
+   * Rises when the writer gives up on a batch, and sends its operations again. Once a partition has
+   * taken a batch, it applies none of that writer's earlier rounds, and answers `'unknown'`. So the
+   * lost batch cannot land after what followed from its repeat.
    */
-  sequence: number;
+  round: number;
   operations: Operation[];
 }
 
@@ -188,13 +227,25 @@ export type Outcome =
   | 'full'
   /** Not applied: the writer's epoch has ended, as the store was emptied or has gone back in time. */
   | 'epochOver'
-  | { claimed: true; number: number; deaths: number; body: Uint8Array | undefined }
+  | ({ claimed: true; number: number } & RecordContent)
   | { claimed: false; owner: Incarnation };
 
-export interface StoredRecord {
+export interface RecordContent {
+  body: Uint8Array | undefined;
+  /** In the order that they were written. */
+  entries: IndexEntry[];
+  deaths: number;
+}
+
+export interface StoredRecord extends RecordContent {
   /** `undefined` once released. It may be dead. */
   owner: Incarnation | undefined;
-  body: Uint8Array | undefined;
+}
+
+export interface RecordPage {
+  records: RecordAddress[];
+  /** `undefined` at the end of a pass. */
+  cursor: string | undefined;
 }
 
 export interface DueEntry extends RecordAddress {
@@ -212,26 +263,30 @@ export interface DueQuery {
 
 export interface RowQuery {
   /** From this key, inclusive, to that one, exclusive. */
-  from: string;
-  to: string;
+  from: ByteKey;
+  to: ByteKey;
+  /** From the last row of that range to its first. */
+  descending?: boolean | undefined;
   limit: number;
 }
 
 export interface IndexHit extends RecordAddress, IndexEntry {}
 
+/** Entries are ordered by their position: the key, a zero byte, and the id's UTF-8 bytes. */
 export interface IndexQuery {
-  /** These indexes, over all partitions, are merged. */
+  /**
+   * Merged, over all partitions. A record must be in only one of them, and is not missed for moving
+   * from one to another.
+   */
   names: string[];
-  /** Bounds on the score, both inclusive. */
-  from?: number | undefined;
-  to?: number | undefined;
-  /** Continues after this hit, in the direction of travel. */
-  after?: { score: number; id: string } | undefined;
+  /** Bounds on the position: from this one, inclusive, to that one, exclusive. */
+  from?: string | undefined;
+  to?: string | undefined;
   descending?: boolean | undefined;
   limit: number;
 }
 
-/** Ties in time or score are ordered by the UTF-8 bytes of the id. Bytes given out are copies. */
+/** Ties in time are ordered by the UTF-8 bytes of the id. Bytes given out are copies. */
 export interface Store {
   readonly membership: MembershipStore;
   /**
@@ -239,8 +294,7 @@ export interface Store {
    * finds any of it missing ends the epoch, for every silo.
    */
   readonly witness: Witness;
-  /** Whether a batch is split among servers. Such a store is given no conditional commit. */
-  readonly isSharded: boolean;
+  readonly takesConditionalCommits: boolean;
   /** The largest batch that the server takes, if it has a limit. */
   readonly batchBytesMax?: number;
   /** One outcome for each operation, once it is as durable as this store can make it. */
@@ -251,8 +305,10 @@ export interface Store {
   readRows(record: RecordAddress, query: RowQuery): Promise<Row[]>;
   getRows(record: RecordAddress, keys: string[]): Promise<(Uint8Array | undefined)[]>;
   readIndex(query: IndexQuery): Promise<IndexHit[]>;
-  /** The size of each index, over all partitions. */
-  countIndex(names: string[]): Promise<number[]>;
+  /** The size of each index, over all partitions. A store may stop counting at `enough`. */
+  countIndex(names: string[], enough?: number): Promise<number[]>;
+  /** About `limit` records, in no order. A pass gives each that outlasts it at least once. */
+  scan(cursor: string | undefined, limit: number): Promise<RecordPage>;
   /**
    * Looks at about `limit` records, and deletes those with a dead owner and no body. Resolves to
    * the cursor for the next call, or `undefined` at the end of a pass.

@@ -1,7 +1,16 @@
 // Pages of runs, newest first: from the indexes, or for a parent's children, from its history.
 
-import type { IndexQuery } from '#core';
-import { checkKey, checkOptionNames, invalidOption, splitGrainId, toWholeNumber } from '#core';
+import {
+  checkKey,
+  checkOptionNames,
+  countKey,
+  countOfKey,
+  countsBetween,
+  invalidOption,
+  queryAfter,
+  splitGrainId,
+  toWholeNumber,
+} from '#core';
 import { indexName, JOB_PREFIX, STATUSES, shelvesOf } from '../names.js';
 import { type RunRecord, readValues, statusOf } from '../stored/record.js';
 import type { RunCounts, RunPage, RunPageOptions } from '../types/client.js';
@@ -16,7 +25,11 @@ const ENTRIES_PER_READ = 256;
 /** A filter that few children pass gives a short page, and not a long wait. */
 const READS_PER_PAGE_MAX = 16;
 
-type Query = Omit<IndexQuery, 'names'> & {
+type Query = {
+  from: number | undefined;
+  to: number | undefined;
+  after: { score: number; id: string } | undefined;
+  limit: number;
   job: string | undefined;
   statuses: readonly RunStatus[];
   parentId: string | undefined;
@@ -32,12 +45,13 @@ export async function readPage(gateway: Gateway, options: RunPageOptions): Promi
   const shelves = statuses.flatMap(shelvesOf);
   const names = jobs.flatMap((name) => shelves.map((shelf) => indexName(name, shelf)));
   if (names.length === 0) return { runs: [], cursor: undefined };
-  const range = { names, from, to, after, descending: true };
-  const hits = await gateway.client.readIndex({ ...range, limit: limit + 1 });
+  const range = { names, ...countsBetween(from, to), descending: true, limit: limit + 1 };
+  const rest = queryAfter(range, after && { key: countKey(after.score), id: after.id });
+  const hits = await gateway.client.readIndex(rest);
   const last = hits.length > limit ? hits[limit - 1] : undefined;
   const runIds = hits.slice(0, limit).map((hit) => splitGrainId(hit.id).key);
   const runs = await infosOf(gateway, runIds, query);
-  return { runs, cursor: last && toCursor(last.score, last.id) };
+  return { runs, cursor: last && toCursor(countOfKey(last.key), last.id) };
 }
 
 export async function countRuns(gateway: Gateway): Promise<RunCounts> {

@@ -2,6 +2,7 @@
 // if it is done or waits in the store, after a short idle time if it waits for steps, and when its silo
 // stops, as soon as the user's code has returned.
 
+import { countKey } from '#core';
 import { FOREVER, indexName, JOB_PREFIX, type Shelf } from '../names.js';
 import { endOf, shelfOf } from '../stored/record.js';
 import type { Parts } from './parts.js';
@@ -187,6 +188,8 @@ export class Residence {
     const shelf = shelfOf(record);
     if (shelf === this.shelf) return;
     this.shelf = shelf;
-    activation.setIndex({ name: indexName(record.job, shelf), score: record.createdAt });
+    activation.setEntries([
+      { name: indexName(record.job, shelf), key: countKey(record.createdAt) },
+    ]);
   }
 }

@@ -1,7 +1,7 @@
 // Takes parked runs from the store as this silo has room for them: by priority, and then oldest
 // first. It reads indexes, so the cost does not grow with the number that wait.
 
-import { type IndexHit, splitGrainId } from '#core';
+import { type IndexHit, queryAfter, splitGrainId } from '#core';
 import { indexName, JOB_PREFIX, parkedShelf } from '../names.js';
 import type { RunHost } from '../run/host.js';
 
@@ -45,10 +45,12 @@ class Shelf {
     const { silo, priorities } = this;
     const isSorted = this.highest !== 0;
     const limit = isSorted ? SORTED_MAX : room;
-    const after = this.after && { score: this.after.score, id: this.after.id };
+    const { after } = this;
     this.unread = NONE;
     this.mayHaveRuns = true;
-    const hits = await silo.host.readIndex({ names: [...this.capabilities.keys()], limit, after });
+    const hits = await silo.host.readIndex(
+      queryAfter({ names: [...this.capabilities.keys()], limit }, after),
+    );
     const unknown = hits.filter(({ id }) => isSorted && !priorities.has(id));
     const records = await silo.gateway.peek(unknown.map(({ id }) => splitGrainId(id).key));
     for (const [i, { id }] of unknown.entries()) priorities.set(id, records[i]?.priority ?? 0);

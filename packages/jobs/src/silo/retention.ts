@@ -1,7 +1,7 @@
 // Deletes finished runs past their job's retention, without activating them. A run stays while a
 // parent may still ask for its outcome.
 
-import { type IndexHit, splitGrainId } from '#core';
+import { countOfKey, countsBetween, type IndexHit, queryAfter, splitGrainId } from '#core';
 import { DEFAULT_RETENTION, type RetentionPolicy } from '../definition.js';
 import { isRevivable } from '../history/earlier.js';
 import { indexName, JOB_PREFIX, namesWithPrefix, type Shelf } from '../names.js';
@@ -125,9 +125,9 @@ export class Retention {
       takesUnresolved = false,
     ): Promise<void> => {
       skipped += await this.purge(names, now - keptMs, Infinity, takesUnresolved);
-      const from = Math.max(0, Math.floor(now - keptMs) + 1);
-      const [oldest] = await host.readIndex({ names, from, limit: 1 });
-      agesAt = Math.min(agesAt, (oldest?.score ?? Infinity) + keptMs);
+      const younger = countsBetween(Math.floor(now - keptMs) + 1);
+      const [oldest] = await host.readIndex({ names, ...younger, limit: 1 });
+      if (oldest) agesAt = Math.min(agesAt, countOfKey(oldest.key) + keptMs);
     };
     // An unresolved failure stays, unless the job says for how long. Given up, it changes shelves.
     if (failedMs !== undefined) await purgeByAge(namesOf('failed+'), failedMs, true);
@@ -159,10 +159,12 @@ export class Retention {
   ): Promise<number> {
     const { host, counters, gateway } = this.silo;
     let skipped = 0;
-    let after: { score: number; id: string } | undefined;
+    let after: IndexHit | undefined;
     for (let left = count; left > 0 && endedBy >= 0 && !this.silo.isDraining; left -= PAGE_SIZE) {
       const limit = Math.min(left, PAGE_SIZE);
-      const hits = await host.readIndex({ names, to: Math.floor(endedBy), after, limit });
+      const hits = await host.readIndex(
+        queryAfter({ names, ...countsBetween(0, endedBy), limit }, after),
+      );
       const [unwanted, givingUp] = [[] as IndexHit[], [] as Promise<unknown>[]];
       for (const [hit, run] of await this.expiredOf(hits, endedBy)) {
         if (isUnresolved(run) && !takesUnresolved) continue;
@@ -175,9 +177,8 @@ export class Retention {
         unwanted.length === 0 ? 0 : (await host.purge(unwanted)).filter(Boolean).length;
       counters.runsPurged += purged;
       skipped += hits.length - purged;
-      const last = hits[PAGE_SIZE - 1];
-      if (!last) break;
-      after = { score: last.score, id: last.id };
+      after = hits[PAGE_SIZE - 1];
+      if (!after) break;
     }
     return skipped;
   }

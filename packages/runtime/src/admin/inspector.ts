@@ -3,9 +3,12 @@
 import {
   ALL_PARTITIONS,
   checkOptionNames,
+  countKey,
+  countOfKey,
   type DueEntry,
   isSystemType,
   messageOf,
+  queryAfter,
   type ReminderSchedule,
   splitGrainId,
   toWholeNumber,
@@ -14,7 +17,7 @@ import {
 import type { ClientServices } from '../client/extension-client.js';
 import { unpackEnvelope } from '../commit/envelope.js';
 import { DEAD_LETTER_TYPE } from '../record/outbox.js';
-import { listedId, QUARANTINE_INDEX } from '../record/quarantine.js';
+import { QUARANTINE_INDEX } from '../record/quarantine.js';
 import { firesAt, mapFields, unpackStoredGrain } from '../state/stored-grain.js';
 import { DEAD_LETTER_INDEX, unpackLetter } from '../system/dead-letter.js';
 import type {
@@ -78,17 +81,22 @@ export class Inspector {
     const { limit, after } = checkPage(options);
     const names = [DEAD_LETTER_INDEX];
     const [hits, [total = 0]] = await Promise.all([
-      this.#client.readIndex({ names, after, limit, descending: true }),
+      this.#client.readIndex(
+        queryAfter(
+          { names, limit, descending: true },
+          after && { key: countKey(after.score), id: after.id },
+        ),
+      ),
       this.#client.countIndex(names),
     ]);
     const items = await this.readLetters(hits.map(({ id }) => splitGrainId(id).key));
     const last = hits.length === limit ? hits.at(-1) : undefined;
-    return { items, total, cursor: last && cursorOf(last.score, last.id) };
+    return { items, total, cursor: last && cursorOf(countOfKey(last.key), last.id) };
   }
 
   async quarantined(): Promise<GrainName[]> {
     const hits = await this.#client.readIndex({ names: [QUARANTINE_INDEX], limit: PAGE_ITEMS_MAX });
-    return hits.map(({ id }) => nameOf(listedId(id)));
+    return hits.map(({ id }) => nameOf(id));
   }
 
   async readLetters(ids: string[]): Promise<DeadLetter[]> {

@@ -20,6 +20,7 @@ import {
   StoredThrow,
   StoreUnavailableError,
   sleep,
+  UNFINISHED_MIGRATION,
 } from '#core';
 import type { AppClock } from '../base/checked-clock.js';
 import { unpackEnvelope } from '../commit/envelope.js';
@@ -131,11 +132,11 @@ export class ClientServices implements ExtensionClient {
   }
 
   readIndex(query: IndexQuery): Promise<IndexHit[]> {
-    return this.read((store) => store.readIndex(query));
+    return this.#readMigrated((store) => store.readIndex(query));
   }
 
-  countIndex(names: string[]): Promise<number[]> {
-    return this.read((store) => store.countIndex(names));
+  countIndex(names: string[], enough?: number): Promise<number[]> {
+    return this.#readMigrated((store) => store.countIndex(names, enough));
   }
 
   /** Tries again until `callTimeout`. */
@@ -159,5 +160,16 @@ export class ClientServices implements ExtensionClient {
       }
     }
     throw new ClosedError('The store cannot be read after close() or stop().');
+  }
+
+  /** Indexes are whole only once a store of an earlier format has been migrated. */
+  #readMigrated<Result>(attempt: (store: Store) => Promise<Result>): Promise<Result> {
+    const { tracker } = this.caller;
+    const isUnfinished = (): boolean => tracker.view.catalog.has(UNFINISHED_MIGRATION);
+    return this.read(async (store) => {
+      if (isUnfinished()) await tracker.refresh();
+      if (!isUnfinished()) return attempt(store);
+      throw new Error('it is of an earlier format. The first silo of this release migrates it.');
+    });
   }
 }

@@ -19,6 +19,11 @@ export interface Committer {
   onFull(): boolean;
 }
 
+export interface Attempt {
+  committer: Committer;
+  operation: Operation;
+}
+
 export class BatchBuilder {
   readonly committers: Committer[] = [];
   readonly operations: Operation[] = [];
@@ -52,6 +57,19 @@ export class BatchBuilder {
     }
   }
 
+  /** A batch has one operation on a record. Takes out a second, with its leader and all after it. */
+  cutAtRepeat(): Attempt[] {
+    const { operations, committers } = this;
+    const ids = new Set<string>();
+    let end = operations.findIndex(({ id }, at) => ids.add(id).size === at);
+    if (end < 0) return [];
+    while (isRider(operations[end])) end -= 1;
+    const cut = committers.splice(end);
+    return operations
+      .splice(end)
+      .map((operation, at) => ({ committer: cut[at] as Committer, operation }));
+  }
+
   #tryTake(committer: Committer): boolean {
     const operation = committer.takeOperation();
     if (operation !== undefined) this.add(committer, operation);
@@ -59,14 +77,20 @@ export class BatchBuilder {
   }
 }
 
+export function isRider(operation: Operation | undefined): boolean {
+  return operation?.kind === 'commit' && operation.isConditional;
+}
+
 export function sizeOf(operation: Operation): number {
   let sizeBytes = OPERATION_BYTES + operation.id.length;
   if (operation.kind !== 'commit') return sizeBytes;
-  const { body, putRows, newRows, deleteRows } = operation;
+  const { body, putRows, newRows, deleteRows, deleteRanges, entries } = operation;
   if (putRows)
     for (const [key, value] of putRows) sizeBytes += 2 * (ROW_BYTES + key.length) + value.length;
   if (newRows)
     for (const [key, value] of newRows) sizeBytes += ROW_BYTES + key.length + value.length;
   if (deleteRows) for (const key of deleteRows) sizeBytes += ROW_BYTES + key.length;
+  if (deleteRanges) for (const key of deleteRanges.flat()) sizeBytes += ROW_BYTES + key.length;
+  if (entries) for (const { name, key } of entries) sizeBytes += 3 * name.length + key.length;
   return sizeBytes + (body?.length ?? 0);
 }

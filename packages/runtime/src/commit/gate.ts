@@ -39,8 +39,8 @@ export class Callback implements Waiter {
 }
 
 export class Commit {
-  index: IndexEntry | null | undefined = undefined;
-  resetDeaths = false;
+  entries: readonly IndexEntry[] | undefined = undefined;
+  deaths: number | undefined = undefined;
   release = false;
   waiters: Waiter[] | undefined = undefined;
   passedCount = 0;
@@ -127,8 +127,8 @@ export class CommitGate implements Committer {
     this.#flight = commit;
     operation.create = this.number < 0;
     operation.isConditional = this.#isRideWanted !== undefined;
-    operation.index = commit.index;
-    operation.resetDeaths = commit.resetDeaths;
+    operation.entries ??= commit.entries;
+    operation.deaths = commit.deaths;
     operation.release = commit.release;
     if (operation.isConditional) this.#riders = undefined;
     this.#isRideWanted = undefined;
@@ -212,11 +212,12 @@ export function emptyCommit(record: RecordAddress, token: number, number: number
     isConditional: false,
     body: undefined,
     wakeAt: undefined,
-    index: undefined,
+    entries: undefined,
     deleteRows: undefined,
     putRows: undefined,
     newRows: undefined,
-    resetDeaths: false,
+    deleteRanges: undefined,
+    deaths: undefined,
     release: false,
   };
 }

@@ -3,9 +3,9 @@
 
 import Denque from 'denque';
 import type { Logger } from 'pino';
-import { backoffMs, type Operation, type Outcome, type Writer } from '#core';
+import { type Batch, backoffMs, type Operation, type Outcome, type Writer } from '#core';
 import type { Environment } from '../base/environment.js';
-import { BatchBuilder, type Committer, type FinalOutcome } from './batch.js';
+import { type Attempt, BatchBuilder, type Committer, type FinalOutcome, isRider } from './batch.js';
 
 /** Several small batches let the store work on one while the silo works on the next. */
 const BATCH_OPERATIONS_TARGET = 64;
@@ -17,11 +17,6 @@ export interface WriterSource {
   readonly writer: Writer;
   readonly isMember: boolean;
   onEpochOver(): void;
-}
-
-interface Attempt {
-  committer: Committer;
-  operation: Operation;
 }
 
 export class GroupCommit {
@@ -37,7 +32,7 @@ export class GroupCommit {
   readonly #returned = new Denque<() => void>();
   #hasSettledInPass = false;
   #inFlightCount = 0;
-  #sequence = 0;
+  #round = 0;
   #failureCount = 0;
   #isScheduled = false;
   /** Rises when the incarnation ends. Older batches are then forgotten. */
@@ -101,11 +96,12 @@ export class GroupCommit {
     const batch = new BatchBuilder(Math.max(BATCH_OPERATIONS_TARGET, share), bytesTarget);
     for (let retry = this.#retries.peekFront(); retry; retry = this.#retries.peekFront()) {
       const { committer, operation } = retry;
-      if (batch.isFull && !(operation.kind === 'commit' && operation.isConditional)) break;
+      if (batch.isFull && !isRider(operation)) break;
       this.#retries.shift();
       batch.add(committer, operation);
     }
     while (!batch.isFull && !this.#ready.isEmpty()) batch.take(this.#ready.shift() as Committer);
+    for (const attempt of batch.cutAtRepeat().reverse()) this.#retries.unshift(attempt);
     return batch;
   }
 
@@ -113,14 +109,14 @@ export class GroupCommit {
     const { committers, operations } = this.#fillBatch();
     if (operations.length === 0) return;
     const generation = this.#generation;
-    const batch = { writer: this.#source.writer, sequence: ++this.#sequence, operations };
+    const batch = { writer: this.#source.writer, round: this.#round, operations };
     this.#inFlightCount += 1;
     this.operationCount += operations.length;
     this.#environment.store.apply(batch).then(
-      (outcomes) => this.#pace(() => this.#settle(generation, committers, operations, outcomes)),
+      (outcomes) => this.#pace(() => this.#settle(generation, committers, batch, outcomes)),
       (err: unknown) => {
         if (this.#failureCount === 0) this.#log.warn({ err }, 'A write failed, and is retried.');
-        this.#settle(generation, committers, operations, []);
+        this.#settle(generation, committers, batch, []);
       },
     );
   }
@@ -146,7 +142,7 @@ export class GroupCommit {
   #settle(
     generation: number,
     committers: Committer[],
-    operations: Operation[],
+    { operations, round }: Batch,
     outcomes: Outcome[],
   ): void {
     this.#inFlightCount -= 1;
@@ -154,6 +150,7 @@ export class GroupCommit {
     for (let at = 0; at < committers.length; at++) {
       const committer = committers[at] as Committer;
       const outcome = outcomes[at] ?? 'unknown';
+      if (outcome === 'unknown') this.#round = Math.max(this.#round, round + 1);
       if (outcome === 'epochOver' && generation === this.#generation) this.#source.onEpochOver();
       if (outcome === 'epochOver' || generation !== this.#generation)
         committer.onOutcome('refused');

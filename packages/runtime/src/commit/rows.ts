@@ -1,7 +1,15 @@
 // A record's rows. A read sees every write made before it ends: those that are stored, those on
 // their way to the store, and those that a turn has staged and may yet take back.
 
-import type { CommitOperation, RecordAddress, Row, RowQuery, Store } from '#core';
+import {
+  boundAfter,
+  type CommitOperation,
+  type RecordAddress,
+  type Row,
+  type RowQuery,
+  type RowRange,
+  type Store,
+} from '#core';
 import type { RowAccess } from '../extension.js';
 
 /** `null` deletes. */
@@ -20,8 +28,13 @@ class Layer {
   /** Keys that are known to be unused, which a store writes more cheaply. */
   added: Map<string, Uint8Array> | undefined = undefined;
   changed: Map<string, Write> | undefined = undefined;
+  ranges: RowRange[] | undefined = undefined;
   next: Layer | undefined = undefined;
   sizeBytes = 0;
+
+  get count(): number {
+    return (this.added?.size ?? 0) + (this.changed?.size ?? 0);
+  }
 
   add(key: string, value: Uint8Array): void {
     this.sizeBytes += value.length;
@@ -30,7 +43,8 @@ class Layer {
   }
 
   put(key: string, value: Write): void {
-    this.sizeBytes += value?.length ?? 0;
+    const replaced = this.added?.get(key) ?? this.changed?.get(key);
+    this.sizeBytes += (value?.length ?? 0) - (replaced?.length ?? 0);
     this.added?.delete(key);
     this.changed ??= new Map();
     this.changed.set(key, value);
@@ -54,7 +68,7 @@ export class Rows implements RowAccess {
   }
 
   /** Writes that join no commit until they are kept. */
-  get staged(): Pick<Layer, 'add' | 'put' | 'sizeBytes'> {
+  get staged(): Pick<Layer, 'add' | 'put' | 'sizeBytes' | 'count'> {
     this.#staged ??= new Layer();
     return this.#staged;
   }
@@ -71,6 +85,20 @@ export class Rows implements RowAccess {
 
   delete(key: string): void {
     this.put(key, null);
+  }
+
+  /** For keys that are never read or written again: a read may still find them for a while. */
+  drop(range: RowRange): void {
+    this.#pending.ranges ??= [];
+    if (this.#record.isOpen) this.#pending.ranges.push(range);
+    this.#record.changed();
+  }
+
+  /** The latest write of this key that the store may not have yet. `null` deletes. */
+  unconfirmed(key: string): Write | undefined {
+    return this.#writesSince(this.#oldest)
+      .findLast((each) => each.has(key))
+      ?.get(key);
   }
 
   settleStaged(isKept: boolean): void {
@@ -92,26 +120,29 @@ export class Rows implements RowAccess {
   async list(query: RowQuery): Promise<Row[]> {
     const since = this.#oldest;
     let stored: Row[] = [];
-    for (let from = query.from; ; ) {
-      const rest = { ...query, from };
+    const order = query.descending ? -1 : 1;
+    for (let rest = query; ; ) {
       const page = await this.#record.read((store) => store.readRows(this.#record, rest));
       stored = stored.concat(page);
       const isLast = page.length < query.limit;
-      from = isLast ? query.to : keyAfter(page);
-      const isInRange = ([key]: [string, Write]): boolean => key >= query.from && key < from;
-      const writes = this.#writesSince(since).flatMap((each) => [...each].filter(isInRange));
+      rest = rowsAfter(rest, page);
+      const isIn = ({ from, to }: RowQuery, key: string): boolean => key >= from && key < to;
+      const isRead = ([key]: [string, Write]): boolean =>
+        isIn(query, key) && (isLast || !isIn(rest, key));
+      const writes = this.#writesSince(since).flatMap((each) => [...each].filter(isRead));
       if (writes.length === 0) return stored.slice(0, query.limit);
       const rows = [...new Map([...stored, ...writes])].filter((row): row is Row => !!row[1]);
       // Deletes may have left the page short.
       if (!isLast && rows.length < query.limit) continue;
-      return rows.sort(([a], [b]) => (a < b ? -1 : 1)).slice(0, query.limit);
+      return rows.sort(([a], [b]) => (a < b ? -order : order)).slice(0, query.limit);
     }
   }
 
   /** Hands the pending writes to a commit. */
   fill(operation: CommitOperation): void {
-    const { added, changed } = this.#pending;
+    const { added, changed, ranges } = this.#pending;
     this.#pending = this.#pending.next = new Layer();
+    operation.deleteRanges = ranges;
     operation.newRows = added && [...added];
     if (changed === undefined) return;
     operation.deleteRows = [...changed.keys()].filter((key) => changed.get(key) === null);
@@ -153,5 +184,12 @@ export class Rows implements RowAccess {
 
 /** Where the page after this one starts. */
 export function keyAfter(page: Row[]): string {
-  return `${page.at(-1)?.[0]} `;
+  return boundAfter(page.at(-1)?.[0] ?? '');
+}
+
+/** What is left of a query after this page, in its direction of travel. */
+export function rowsAfter(query: RowQuery, page: Row[]): RowQuery {
+  return query.descending
+    ? { ...query, to: page.at(-1)?.[0] ?? '' }
+    : { ...query, from: keyAfter(page) };
 }

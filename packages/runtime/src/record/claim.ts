@@ -1,7 +1,13 @@
 // Gains ownership of a record. One whose owners keep dying waits for a seat first, and is unowned
 // meanwhile, so that a death then does not count against it.
 
-import { type CommitOperation, type RecordAddress, siloIdOf, sleep } from '#core';
+import {
+  type CommitOperation,
+  type RecordAddress,
+  type RecordContent,
+  siloIdOf,
+  sleep,
+} from '#core';
 import type { FinalOutcome } from '../commit/batch.js';
 import { PLACEHOLDER_BODY } from '../commit/envelope.js';
 import { emptyCommit, storeFullError } from '../commit/gate.js';
@@ -10,11 +16,9 @@ import type { SiloParts } from './silo-parts.js';
 
 export type Claimer = Pick<SiloParts, 'commits' | 'log' | 'environment'>;
 
-export interface Claimed {
+export interface Claimed extends RecordContent {
   token: number;
   number: number;
-  deaths: number;
-  body: Uint8Array | undefined;
   /** Set if it has taken a seat. */
   leaveSeat?: () => void;
 }
@@ -64,7 +68,7 @@ export function claimOnce(
       onOutcome(outcome: FinalOutcome): void {
         if (typeof outcome === 'string') resolve({ hint: undefined });
         else if (!outcome.claimed) resolve({ hint: siloIdOf(outcome.owner) });
-        else resolve({ token, number: outcome.number, deaths: outcome.deaths, body: outcome.body });
+        else resolve(Object.assign(outcome, { token }));
       },
       onFull(): boolean {
         resolve({ error: storeFullError() });

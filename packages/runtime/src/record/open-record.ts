@@ -29,7 +29,7 @@ import { bareRelease, type Claimed, claim } from './claim.js';
 import { Incoming } from './incoming.js';
 import { Outbox } from './outbox.js';
 import { QUARANTINE_AT_DEATHS, type Suspect, whenHarmless } from './probation.js';
-import { quarantine, quarantinedError, removeStandIn } from './quarantine.js';
+import { quarantine, quarantinedError, withoutQuarantine } from './quarantine.js';
 import type { SiloParts } from './silo-parts.js';
 import { WakeTime } from './wake-time.js';
 
@@ -349,7 +349,7 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     if (!this.isOpen) return;
     this.#enter(Phase.releasing);
     const request = (): void => {
-      Object.assign(this.gate.next(), { release: true, resetDeaths: true });
+      Object.assign(this.gate.next(), { release: true, deaths: 0 });
     };
     // If the reply to a commit that also releases is lost, its outcome cannot be learned. Only
     // the callers of system grains, which always retry, can bear that.
@@ -423,10 +423,8 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
   }
 
   async #adopt({ deaths, body }: Claimed): Promise<Uint8Array | undefined> {
-    if (deaths >= QUARANTINE_AT_DEATHS) {
-      if (!this.#waiting?.some(liftsQuarantine))
-        throw quarantinedError(this.id, this.label, deaths);
-      await removeStandIn(this.#table.silo, this);
+    if (deaths >= QUARANTINE_AT_DEATHS && !this.#waiting?.some(liftsQuarantine)) {
+      throw quarantinedError(this.id, this.label, deaths);
     }
     const envelope = unpackEnvelope(body);
     // A one-byte body only kept the count of dead owners. The next commit replaces it.
@@ -455,11 +453,12 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     else systemClock.defer(() => this.stop(closing.reason));
   }
 
-  #beginProbation({ leaveSeat, deaths }: Claimed): void {
+  #beginProbation({ leaveSeat, deaths, entries }: Claimed): void {
     const { type, silo } = this.#table;
+    if (deaths >= QUARANTINE_AT_DEATHS) this.gate.next().entries ??= withoutQuarantine(entries);
     const clear = (): void => {
       this.isSuspect = false;
-      this.gate.next().resetDeaths = true;
+      this.gate.next().deaths = 0;
       this.gate.hold({ onDurable: leaveSeat ?? ignore, onLost: ignore });
     };
     this.isSuspect = true;

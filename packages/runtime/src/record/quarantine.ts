@@ -1,19 +1,16 @@
-// Lists a record whose owners keep dying, and lets it go again. A record has one index entry, and
-// an extension's is in use, so an empty record beside it stands in the list.
+// Lists a record whose owners keep dying, and lets it go again.
 
 import {
-  addressOf,
-  type CommitOperation,
+  countKey,
+  type IndexEntry,
   isSystemType,
   QuarantinedError,
   type RecordAddress,
-  splitGrainId,
 } from '#core';
-import { PLACEHOLDER_BODY, unpackEnvelope } from '../commit/envelope.js';
+import { unpackEnvelope } from '../commit/envelope.js';
 import { bareRelease, type Claimed, type Claimer, claimOnce } from './claim.js';
 
 export const QUARANTINE_INDEX = 'quarantined';
-const STAND_IN_TYPE = '$quarantined';
 
 export function quarantinedError(id: string, label: string, deaths: number): QuarantinedError {
   return new QuarantinedError(
@@ -22,24 +19,23 @@ export function quarantinedError(id: string, label: string, deaths: number): Qua
   );
 }
 
-/** The record that an entry of the list means. */
-export function listedId(entryId: string): string {
-  const { type, key } = splitGrainId(entryId);
-  return type === STAND_IN_TYPE ? key : entryId;
+export function isQuarantineEntry({ name }: IndexEntry): boolean {
+  return name === QUARANTINE_INDEX;
 }
 
-/** A stand-in comes first and goes last, so that no crash leaves a quarantine unlisted. */
+export function withoutQuarantine(entries: IndexEntry[]): IndexEntry[] {
+  return entries.filter((entry) => !isQuarantineEntry(entry));
+}
+
 export async function quarantine(
   silo: Claimer,
   record: RecordAddress,
   claimed: Claimed,
 ): Promise<void> {
   silo.log.error({ grain: record.id }, 'This grain is quarantined, as it kills its silos.');
-  const entry = { name: QUARANTINE_INDEX, score: Math.ceil(silo.environment.clock.now()) };
-  const hasStandIn = isSystemType(record.id);
-  if (hasStandIn) await writeStandIn(silo, record, { body: PLACEHOLDER_BODY, index: entry });
-  const index = hasStandIn ? undefined : entry;
-  await silo.commits.apply(bareRelease(record, claimed, { wakeAt: null, index }));
+  const entry = { name: QUARANTINE_INDEX, key: countKey(Math.ceil(silo.environment.clock.now())) };
+  const entries = [...withoutQuarantine(claimed.entries), entry];
+  await silo.commits.apply(bareRelease(record, claimed, { wakeAt: null, entries }));
 }
 
 /** Returns false if another silo holds the record. */
@@ -47,27 +43,10 @@ export async function unquarantine(silo: Claimer, record: RecordAddress): Promis
   const claimed = await claimOnce(silo, record);
   if (!('token' in claimed)) return false;
   const { wakeAt, isWorking } = unpackEnvelope(claimed.body);
-  const hasStandIn = isSystemType(record.id);
   const changes = {
-    resetDeaths: true,
-    index: hasStandIn ? undefined : null,
+    deaths: 0,
+    entries: withoutQuarantine(claimed.entries),
     wakeAt: isWorking ? Math.ceil(silo.environment.clock.now()) : (wakeAt ?? null),
   };
-  if ((await silo.commits.apply(bareRelease(record, claimed, changes))) !== 'done') return false;
-  if (hasStandIn) await removeStandIn(silo, record);
-  return true;
-}
-
-export function removeStandIn(silo: Claimer, record: RecordAddress): Promise<void> {
-  return writeStandIn(silo, record, { body: new Uint8Array(0) });
-}
-
-async function writeStandIn(
-  silo: Claimer,
-  { id }: RecordAddress,
-  changes: Partial<CommitOperation>,
-): Promise<void> {
-  const standIn = addressOf(STAND_IN_TYPE, id);
-  const claimed = await claimOnce(silo, standIn);
-  if ('token' in claimed) await silo.commits.apply(bareRelease(standIn, claimed, changes));
+  return (await silo.commits.apply(bareRelease(record, claimed, changes))) === 'done';
 }

@@ -34,8 +34,8 @@ export function extensionHost(
     askPeer: (siloId: string, question: unknown, timeoutMs: number): Promise<unknown> =>
       caller.call(SILO_TYPE, siloId, 'extension', [question, name], { timeoutMs }),
     async purge(hits: IndexHit[]): Promise<boolean[]> {
-      const purges = hits.map(({ id, partition, ...index }) =>
-        commits.apply({ kind: 'purge', id, partition, index }),
+      const purges = hits.map(({ id, partition, ...entry }) =>
+        commits.apply({ kind: 'purge', id, partition, entry }),
       );
       return (await Promise.all(purges)).map((outcome) => outcome === 'done');
     },

@@ -97,7 +97,8 @@ export class Records {
     const { tracker, membership, environment } = this.#silo;
     const isActive =
       this.opensFor === 'all' && tracker.view.member(membership.id)?.isDraining === false;
-    if (!isActive || environment.store.isSharded || this.find(typeName, key)) return undefined;
+    if (!isActive || !environment.store.takesConditionalCommits || this.find(typeName, key))
+      return undefined;
     return this.#add(this.tables.get(typeName) as RecordTable, key);
   }
 

@@ -1,6 +1,7 @@
 // Puts a silo together, starts it, and stops it.
 
 import {
+  checkImported,
   ignore,
   type Listener,
   messageOf,
@@ -40,6 +41,7 @@ import type { TurnParts } from '../turns/runner.js';
 import { Scheduler } from '../turns/scheduler.js';
 import { extensionHost } from './extension-host.js';
 import { Housekeeping } from './housekeeping.js';
+import { Migration } from './migration.js';
 import { LocalOrigin, RemoteOrigin } from './origins.js';
 import { Poller } from './poller.js';
 import { Rebalancer } from './rebalancer.js';
@@ -166,9 +168,7 @@ export class SiloRuntime {
     try {
       this.#listener = await environment.network.listen((socket) => this.#onSocket(socket));
       this.#startedAt = environment.systemClock.now();
-      await this.parts.membership.start().catch((cause: unknown) => {
-        throw new StoreUnavailableError(`The silo could not join: ${messageOf(cause)}`, { cause });
-      });
+      await this.#join();
       // Joining has shown whether its clock can be trusted.
       await this.parts.membership.describe().catch(ignore);
       this.#housekeeping.start();
@@ -193,6 +193,20 @@ export class SiloRuntime {
     this.#stopping ??= Promise.resolve();
     for (const origin of this.#origins) origin.destroy();
     await this.#halt();
+  }
+
+  async #join(): Promise<void> {
+    const { membership, tracker } = this.parts;
+    const migration = new Migration(this.parts);
+    await migration.join().catch((cause: unknown) => {
+      throw new StoreUnavailableError(`The silo could not join: ${messageOf(cause)}`, { cause });
+    });
+    checkImported(tracker.view.catalog);
+    if (!migration.isNeeded) return;
+    this.records.opensFor = 'none';
+    await membership.describe().catch(ignore);
+    await migration.finish();
+    this.records.opensFor = 'all';
   }
 
   async #stop(timeoutMs: number): Promise<void> {

@@ -1,10 +1,12 @@
 // A durable message whose attempts are spent, kept as a record of its own until it is dealt with.
 
-import { NotFoundError, unpackRecord } from '#core';
+import { countKey, digest, grainId, type IndexEntry, NotFoundError, unpackRecord } from '#core';
 import type { Request, SystemActivation, SystemGrain, SystemGrainType } from '../extension.js';
 import { DEAD_LETTER_TYPE, type MessageFields } from '../record/outbox.js';
 
 export const DEAD_LETTER_INDEX = 'dead-letters';
+/** By the digest of the sender's id, and of the receiver's. */
+export const PARTY_INDEXES = ['dead-letters/from', 'dead-letters/to'] as const;
 
 export type StoredLetter = [
   senderId: string,
@@ -41,6 +43,17 @@ export function noSuchLetter(id: string, stored: Uint8Array | undefined): NotFou
   return new NotFoundError(`There is no dead letter "${id}". ${fate}`);
 }
 
+export function letterEntries(stored: Uint8Array | undefined): IndexEntry[] {
+  const letter = unpackLetter(stored);
+  if (letter === undefined) return [];
+  const [senderId, type, key] = letter;
+  return [
+    { name: DEAD_LETTER_INDEX, key: countKey(Math.ceil(letter[8])) },
+    { name: PARTY_INDEXES[0], key: digest(senderId) },
+    { name: PARTY_INDEXES[1], key: digest(grainId(type, key)) },
+  ];
+}
+
 class DeadLetter implements SystemGrain {
   readonly #activation: SystemActivation;
   #stored: Uint8Array | undefined;
@@ -69,10 +82,7 @@ class DeadLetter implements SystemGrain {
   #bury(stored: Uint8Array): void {
     if (this.#stored !== undefined) return;
     this.#stored = stored;
-    this.#activation.setIndex({
-      name: DEAD_LETTER_INDEX,
-      score: Math.ceil(unpackLetter(stored)?.[8] ?? 0),
-    });
+    this.#activation.setEntries(letterEntries(stored));
   }
 
   #settle(isRedriven: boolean, now: number): void {
@@ -84,7 +94,7 @@ class DeadLetter implements SystemGrain {
     const [, type, key, method, args, headers, placing] = letter;
     if (isRedriven) this.#activation.forward({ type, key, method, args, headers, placing });
     this.#stored = Uint8Array.of(tombstone);
-    this.#activation.setIndex(null);
+    this.#activation.setEntries([]);
     this.#activation.setWake(now + TOMBSTONE_MS);
   }
 }

@@ -216,9 +216,9 @@ class SystemGrainActivation implements Activation, SystemActivation {
     this.#record.changed();
   }
 
-  setIndex(entry: IndexEntry | null): void {
+  setEntries(entries: readonly IndexEntry[]): void {
     this.changed();
-    if (this.isOpen) this.#record.gate.next().index = entry;
+    if (this.isOpen) this.#record.gate.next().entries = entries;
   }
 
   setWake(at: number | undefined): void {

@@ -9,31 +9,31 @@ local CLAIM, COMMIT, CREATE, DEFER, PURGE = 1, 2, 3, 4, 5 -- and 6 sweeps
 local REFUSED, UNKNOWN, FULL, EPOCH_OVER, GRANTED, TAKEN = 1, 2, 3, 4, 5, 6
 local CLAIMED, WRITTEN, RELEASED = 1, 2, 3
 local SAME_BODY, LARGE_BODY = 0, 2 -- and 1 is a small body
-local SAME_ENTRY = '='
+local SAME_ENTRY, SAME_DEATHS = '=', 255
 local UNPACK_MAX = 4000 -- Lua's unpack fails at 8,000 values
 local packStruct, life, blob = struct.pack, ARGV[1], ARGV[2]
 
-local epoch, writer, sequence, counter, live, count, seenCount, at =
+local epoch, writer, round, counter, live, count, seenCount, at =
   unpackStruct('<Hc0Bc0Bc0dI4c0I4I4', blob)
 local self = writer .. ':' .. epoch
 local seen = {}
 for i = 2, seenCount * 2, 2 do seen[i - 1], seen[i], at = unpackStruct('<Bc0d', blob, at) end
 
-local isAdmitted, lastSequence, writeCount = admits(epoch, seen, writer, life)
+local isAdmitted, lastRound, writeCount = admits(epoch, seen, writer, life)
 if not isAdmitted then return EPOCH_OVER end
-if sequence == '' then
-  sequence = lastSequence or '0' -- a sweep, which is in no sequence
-elseif lastSequence and tonumber(sequence) < tonumber(lastSequence) then
+if round == '' then
+  round = lastRound or '0' -- a sweep, which is in no round
+elseif lastRound and tonumber(round) < tonumber(lastRound) then
   return UNKNOWN
 end
 writeCount = (writeCount or 0) + 1
 
 -- Every batch makes this write, so the WAIT after a repeat or a refusal covers what it saw.
-local isFull = type(redis.pcall('HSET', gateKey, writer, sequence, life, writeCount)) == 'table'
+local isFull = type(redis.pcall('HSET', gateKey, writer, round, life, writeCount)) == 'table'
 if isFull then
   writeEvenIfFull()
   -- This raises any error other than a lack of memory.
-  call('HSET', gateKey, writer, sequence, life, writeCount)
+  call('HSET', gateKey, writer, round, life, writeCount)
 end
 
 local keys, stored = {}, nil
@@ -50,7 +50,7 @@ end
 -- What is to be written. False means "delete".
 local strings = {} -- key -> record or large body
 local entries = {} -- shard -> member -> whether it is present
-local rowChanges = {} -- in order: { key, clear, keys to delete, ZADD arguments }
+local rowChanges = {} -- in order: { key, clear, keys to delete, ZADD arguments, bounds to delete between }
 local reply, nextLargeBody = { writeCount }, 3
 
 local function isDead(owner)
@@ -58,6 +58,17 @@ local function isDead(owner)
   local number, ownerEpoch = string.match(owner, '^(%d+):(.*)$')
   return ownerEpoch ~= epoch
     or (tonumber(number) <= counter and not string.find(live, ',' .. number .. ',', 1, true))
+end
+
+-- An entry ends with a zero byte. A record of format 1 has one, which starts with an i.
+local function splitEntries(index)
+  if sub(index, 1, 1) == 'i' then return { index } end
+  local list, first = {}, 1
+  while first <= #index do
+    local _, _, following = unpackStruct('<xHc0s', index, first)
+    list[#list + 1], first = sub(index, first, following - 1), following
+  end
+  return list
 end
 
 local function moveEntries(key, oldDue, due, oldIndex, index)
@@ -72,48 +83,51 @@ local function moveEntries(key, oldDue, due, oldIndex, index)
     if due ~= '' then members[due .. id] = true end
   end
   if oldIndex ~= index then
-    if oldIndex ~= '' then members[oldIndex .. id] = false end
-    if index ~= '' then members[index .. id] = true end
+    if oldIndex ~= '' then
+      for _, entry in ipairs(splitEntries(oldIndex)) do members[entry .. id] = false end
+    end
+    for _, entry in ipairs(splitEntries(index)) do
+      local member = entry .. id
+      members[member] = members[member] == nil or nil -- one that stays needs no write
+    end
   end
 end
 
 local function delete(key, hasLargeBody, hasRows, due, index)
   strings[key] = false
   if hasLargeBody == 1 then strings[keyBeside(key, 'b')] = false end
-  if hasRows == 1 then rowChanges[#rowChanges + 1] = { keyBeside(key, 'w'), true, {}, {} } end
+  if hasRows == 1 then rowChanges[#rowChanges + 1] = { keyBeside(key, 'w'), true, {}, {}, {} } end
   moveEntries(key, due, '', index, '')
 end
 
 local function largeBodyOf(key)
-  local bodyKey = keyBeside(key, 'b')
-  return strings[bodyKey] or call('GET', bodyKey)
+  return call('GET', keyBeside(key, 'b'))
 end
 
 local function readRows()
-  local deleted, added, deletedCount, addedCount = {}, {}, nil, nil
-  deletedCount, addedCount, at = unpackStruct('<I4I4', blob, at)
+  local deleted, added, bounds, deletedCount, addedCount, rangeCount = {}, {}, {}, nil, nil, nil
+  deletedCount, addedCount, rangeCount, at = unpackStruct('<I4I4I4', blob, at)
   for i = 1, deletedCount do deleted[i], at = unpackStruct('<Hc0', blob, at) end
   for i = 2, addedCount * 2, 2 do
     added[i - 1] = '0'
     added[i], at = unpackStruct('<I4c0', blob, at)
   end
-  return deleted, added
+  for i = 1, rangeCount * 2 do bounds[i], at = unpackStruct('<Hc0', blob, at) end
+  return deleted, added, bounds
 end
 
 local wasPreviousDone = false
 for place = 1, count do
-  local kind, isConditional, release, resetDeaths, bodyChange, changesRows, newToken, newNumber,
+  local kind, isConditional, release, newDeaths, bodyChange, changesRows, newToken, newNumber,
     newDue, newIndex, newBody, following = unpackStruct('<BBBBBBddBc0Hc0Hc0', blob, at)
   at = following
-  local deletedRows, addedRows
-  if changesRows == 1 then deletedRows, addedRows = readRows() end
+  local deletedRows, addedRows, bounds
+  if changesRows == 1 then deletedRows, addedRows, bounds = readRows() end
   if bodyChange == LARGE_BODY then
     newBody, nextLargeBody = ARGV[nextLargeBody], nextLargeBody + 1
   end
 
-  local key = keys[place]
-  local record = strings[key]
-  if record == nil then record = stored[place] end
+  local key, record = keys[place], stored[place]
   local state, hasLargeBody, hasRows, token, number, deaths, owner, due, index, bodyAt
   if record then
     state, hasLargeBody, hasRows, token, number, deaths, owner, due, index, bodyAt =
@@ -161,10 +175,10 @@ for place = 1, count do
         end
         if addedRows then
           rowChanges[#rowChanges + 1] =
-            { keyBeside(key, 'w'), false, hasRows == 1 and deletedRows or {}, addedRows }
+            { keyBeside(key, 'w'), false, hasRows == 1 and deletedRows or {}, addedRows, bounds }
           if addedRows[1] then hasRows = 1 end
         end
-        if resetDeaths == 1 then deaths = 0 end
+        if newDeaths ~= SAME_DEATHS then deaths = newDeaths end
         state, number, due, index = release == 1 and RELEASED or WRITTEN, newNumber, newDue, newIndex
       end
     end
@@ -191,7 +205,8 @@ for place = 1, count do
   else
     local canGo
     if kind == PURGE then
-      canGo = index == newIndex and (state == RELEASED or isDead(owner))
+      for _, entry in ipairs(splitEntries(index)) do canGo = canGo or entry == newIndex end
+      canGo = canGo and (state == RELEASED or isDead(owner))
     else
       canGo = hasLargeBody == 0 and bodyAt > #record and isDead(owner)
     end
@@ -250,12 +265,13 @@ for shard, members in pairs(entries) do
 end
 
 for _, change in ipairs(rowChanges) do
-  local key, clear, deleted, added = unpack(change)
+  local key, clear, deleted, added, bounds = unpack(change)
   if clear then call('UNLINK', key) end
   for _, rowKey in ipairs(deleted) do
     call('ZREMRANGEBYLEX', key, '[' .. rowKey, '(' .. rowKey .. '\1')
   end
   callInChunks('ZADD', key, added)
+  for i = 1, #bounds, 2 do call('ZREMRANGEBYLEX', key, '[' .. bounds[i], '(' .. bounds[i + 1]) end
 end
 
 return reply

@@ -14,17 +14,20 @@ local NUMBERS_SKIPPED = 1000
 -- The usual length of a lease, for those that the store has lost.
 local LEASE_MS = 1000
 
+local UNFINISHED_MIGRATION = 'unfinished:migration'
+
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- Returns now, epoch, version, leases and the life's count of writes; then the roster, unless the caller has it.
 local function reading()
-  local cluster = call('HMGET', clusterKey, 'epoch', 'version', 'counter', 'secret')
+  local cluster = call('HMGET', clusterKey, 'epoch', 'version', 'counter', 'secret', 'format')
   local epoch, version = cluster[1] or '', cluster[2] or '0'
   local writeCount = call('HGET', gateKey, request.life) or '0'
   local reply = { now, epoch, version, call('HGETALL', leasesKey), writeCount }
   if request.knownEpoch ~= epoch or request.knownVersion ~= version then
     local members, catalog = call('HGETALL', membersKey), call('SMEMBERS', catalogKey)
+    if cluster[5] == '1' then catalog[#catalog + 1] = UNFINISHED_MIGRATION end
     reply[6] = { cluster[3] or '0', cluster[4] or '', members, catalog }
   end
   return reply
@@ -71,19 +74,36 @@ local function admit()
   return number
 end
 
+local function dropEpoch()
+  call('HDEL', clusterKey, 'epoch', 'life')
+  call('DEL', membersKey, noncesKey, leasesKey, gateKey)
+  reviseRoster()
+end
+
+local function lastExpiry()
+  local last = 0
+  for _, lease in ipairs(call('HVALS', leasesKey)) do last = math.max(last, expiryOf(lease)) end
+  return last
+end
+
 local actions = {}
 
 function actions.format()
   return call('HGET', clusterKey, 'format')
 end
 
--- Returns the stored format. Then, unless that is too new, how long to wait before asking again; or
+-- Returns the stored format. Then, unless that is too new or still in use, how long to wait before asking again; or
 -- 0, the member's number and a reading.
 function actions.join()
   local format = actions.format() or request.format
   if tonumber(format) > tonumber(request.format) then return { format } end
   local waitMs = (call('HGET', clusterKey, 'closedUntil') or 0) - now
   if waitMs > 0 then return { format, waitMs } end
+  if format ~= request.format then
+    if lastExpiry() > now then return { format } end
+    dropEpoch()
+    call('SADD', catalogKey, UNFINISHED_MIGRATION)
+  end
   call('HDEL', clusterKey, 'closedUntil')
   local nonces, number = call('HGETALL', noncesKey), nil
   for i = 1, #nonces, 2 do
@@ -101,14 +121,9 @@ end
 -- silo can still be answering reads under a lease of this one.
 function actions.endEpoch()
   if call('HGET', clusterKey, 'epoch') ~= request.epoch then return end
-  local closedUntil = now + LEASE_MS
-  for _, lease in ipairs(call('HVALS', leasesKey)) do
-    closedUntil = math.max(closedUntil, expiryOf(lease))
-  end
+  local closedUntil = math.max(now + LEASE_MS, lastExpiry())
   call('HSET', clusterKey, 'closedUntil', string.format('%.0f', closedUntil))
-  call('HDEL', clusterKey, 'epoch', 'life')
-  call('DEL', membersKey, noncesKey, leasesKey, gateKey)
-  reviseRoster()
+  dropEpoch()
 end
 
 function actions.renew()
@@ -132,6 +147,12 @@ end
 
 function actions.leave()
   if leaseOfSilo() then removeSilo() end
+end
+
+function actions.forget()
+  if not leaseOfSilo() then return end
+  for _, name in ipairs(request.names) do call('SREM', catalogKey, name) end
+  reviseRoster()
 end
 
 actions.read = reading

@@ -9,12 +9,12 @@
 local call, unpackStruct, sub = redis.call, struct.unpack, string.sub
 local base = KEYS[1]
 
--- A hash of the shard's epoch; of each writer's latest sequence, by its number; and of how many writes
+-- A hash of the shard's epoch; of each writer's latest round, by its number; and of how many writes
 -- each life of a server has made, by a name that is no number. See witness.ts in core.
 local gateKey = base .. 'gate'
 
 -- A record's header: state, hasLargeBody, hasRows, token, number, deaths, owner, due entry and
--- index entry. A small body follows it.
+-- index entries. A small body follows it.
 local HEADER = '<BBBddI4Hc0Bc0Hc0'
 
 local function writeEvenIfFull()
@@ -51,7 +51,7 @@ local function admits(epoch, seen, ...)
   return isOpen, unpack(gate, 2, othersEnd)
 end
 
--- Admits this epoch's batches, and drops the sequences of writers that are known to be dead.
+-- Admits this epoch's batches, and drops the rounds of writers that are known to be dead.
 local function openGate(epoch, counter, isLive)
   if call('HGET', gateKey, 'epoch') ~= epoch then call('DEL', gateKey) end
   call('HSET', gateKey, 'epoch', epoch)

@@ -3,10 +3,10 @@
 -- server's life.
 -- Returns one answer for each request, and then the gate's epoch and the life's count of writes.
 
-local AS_LAST, RECORD, RANGE, REVERSE_RANGE = 0, 1, 2, 3 -- and 4 counts a range
+local AS_LAST, RECORD, RANGE, REVERSE_RANGE, COUNT, ENTRIES = 0, 1, 2, 3, 4, 5 -- and 6 reverses
 local blob, at, answers = ARGV[1], 1, {}
 local beforeTag = string.match(base, '^.-{')
-local kind, low, high, limit
+local kind, low, high, limit, prefixes
 
 while at <= #blob do
   local newKind, key, answer
@@ -15,6 +15,12 @@ while at <= #blob do
   if newKind ~= AS_LAST then
     kind = newKind
     low, high, limit, at = unpackStruct('<Hc0Hc0Bc0', blob, at)
+    if kind >= ENTRIES then
+      local count
+      count, at = unpackStruct('<I4', blob, at)
+      prefixes = {}
+      for i = 1, count do prefixes[i], at = unpackStruct('<Hc0', blob, at) end
+    end
   end
   if kind == RECORD then
     answer = { call('GET', key) }
@@ -25,8 +31,16 @@ while at <= #blob do
     answer = call('ZRANGEBYLEX', key, low, high, 'LIMIT', '0', limit)
   elseif kind == REVERSE_RANGE then
     answer = call('ZREVRANGEBYLEX', key, high, low, 'LIMIT', '0', limit)
-  else
+  elseif kind == COUNT then
     answer = call('ZLEXCOUNT', key, low, high)
+  else
+    answer = {}
+    for i, prefix in ipairs(prefixes) do
+      local from, to = '[' .. prefix .. low, '(' .. prefix .. high
+      local members = kind == ENTRIES and call('ZRANGEBYLEX', key, from, to, 'LIMIT', '0', limit)
+        or call('ZREVRANGEBYLEX', key, to, from, 'LIMIT', '0', limit)
+      if members[1] then answer[#answer + 1] = { i - 1, members } end
+    end
   end
   answers[#answers + 1] = answer
 end
