@@ -84,7 +84,42 @@ export function readContract({ open }: ContractContext): void {
       for (const record of page.records) found.set(record.id, record);
       cursor = page.cursor;
     } while (cursor !== undefined);
-    expect(found).toEqual(new Map(ids.map((id) => [id, at(id)])));
+    const plain = { wakeAt: undefined, bodyBytes: 4, mayHaveRows: false };
+    expect(found).toEqual(new Map(ids.map((id) => [id, { ...at(id), ...plain }])));
+  });
+
+  test('a scan tells of wake times, rows and the size of bodies', async () => {
+    const a = await oneWriter();
+    await a.apply(
+      create('large', { body: new Uint8Array(5_000), wakeAt: 0 }),
+      create('rows', { newRows: [['k', Uint8Array.of(1)]], wakeAt: 8.64e15 }),
+      create('claimed', { body: undefined }),
+    );
+    const found = new Map();
+    let cursor: string | undefined;
+    do {
+      const page = await a.store.scan(cursor, 30);
+      for (const it of page.records) found.set(it.id, [it.wakeAt, it.bodyBytes, it.mayHaveRows]);
+      cursor = page.cursor;
+    } while (cursor !== undefined);
+    expect(Object.fromEntries(found)).toEqual({
+      large: [0, 5_000, false],
+      rows: [8.64e15, 4, true],
+      claimed: [undefined, 0, false],
+    });
+  });
+
+  test('a page of rows ends with the one that brings it to bytesMax', async () => {
+    const a = await oneWriter();
+    const keys = ['a', 'a\x01', 'ab', 'b', 'c'];
+    await a.apply(create('x', { newRows: keys.map((key) => [key, new Uint8Array(10)]) }));
+    const read = async (query: object): Promise<string[]> =>
+      (await a.store.readRows(at('x'), { from: '', to: 'c', limit: 9, ...query })).map(([k]) => k);
+    expect(await read({ bytesMax: 1 })).toEqual(['a']);
+    expect(await read({ bytesMax: 20 })).toEqual(['a', 'a\x01']);
+    expect(await read({ bytesMax: 21, descending: true })).toEqual(['b', 'ab', 'a\x01']);
+    expect(await read({ bytesMax: 99, limit: 3 })).toEqual(keys.slice(0, 3));
+    expect(await read({ bytesMax: 99 })).toEqual(keys.slice(0, 4));
   });
 
   test('due entries come earliest first, from the partitions asked for', async () => {

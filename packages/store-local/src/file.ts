@@ -145,9 +145,15 @@ function mapOn(database: Database): OrderedMap {
     get: <Value>(key: string) => database.get(bytesOf(key)) as Value | undefined,
     set: (key, value) => database.putSync(bytesOf(key), value),
     delete: (key) => database.removeSync(bytesOf(key)),
-    range<Value>(low: string, high: string, limit: number, reverse = false): [string, Value][] {
+    range<Value>(
+      low: string,
+      high: string,
+      limit: number,
+      reverse = false,
+      isLast?: (value: Value) => boolean,
+    ): [string, Value][] {
       const found: [string, Value][] = [];
-      if (low >= high) return found;
+      if (low >= high || limit < 1) return found;
       const [start, end] = reverse ? [high, low] : [low, high];
       const entries = database.getRange({
         start: bytesOf(start),
@@ -157,8 +163,8 @@ function mapOn(database: Database): OrderedMap {
         inclusiveEnd: reverse,
       });
       for (const { key, value } of entries) {
-        if (found.length >= limit) break;
         found.push([key.toString('latin1'), value as Value]);
+        if (found.length >= limit || isLast?.(value as Value)) break;
       }
       return found;
     },

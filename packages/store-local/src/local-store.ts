@@ -17,6 +17,7 @@ import type {
   Writer,
 } from '#core';
 import {
+  AFTER_KEYS,
   AFTER_TEXT,
   boundAfter,
   ClosedError,
@@ -27,7 +28,13 @@ import {
 import { FORMAT_KEY, RECORD_PREFIX, recordKey, rowPrefix, sizeKey } from './keys.js';
 import { epochIn, LocalMembership } from './membership.js';
 import { applyBatch, hasDeadOwner } from './operations.js';
-import { type Backing, copyBytes, type OrderedMap } from './ordered-map.js';
+import {
+  type Backing,
+  copyBytes,
+  type OrderedMap,
+  PAGE_BYTES_MAX,
+  untilBytes,
+} from './ordered-map.js';
 import { readDuePage, readIndexPage } from './pages.js';
 import { contentOf, type RecordEntry, replaceRecord } from './records.js';
 
@@ -69,11 +76,11 @@ export class LocalStore implements Store {
   }
 
   async readRows({ id }: RecordAddress, query: RowQuery): Promise<Row[]> {
-    const { from, to, limit, descending } = query;
+    const { from, to, limit, descending, bytesMax = Infinity } = query;
     const prefix = rowPrefix(id);
     return this.#backing.read(() =>
       this.#map
-        .range<Uint8Array>(prefix + from, prefix + to, limit, descending)
+        .range<Uint8Array>(prefix + from, prefix + to, limit, descending, untilBytes(bytesMax))
         .map(([key, value]): Row => [key.slice(prefix.length), copyBytes(value)]),
     );
   }
@@ -97,8 +104,16 @@ export class LocalStore implements Store {
   }
 
   async scan(cursor: string | undefined, limit: number): Promise<RecordPage> {
-    const [page, next] = this.#backing.read(() => recordsFrom(this.#map, cursor, limit));
-    return { records: page.map(([id, { partition }]) => ({ id, partition })), cursor: next };
+    return this.#backing.read(() => {
+      const [page, next] = recordsFrom(this.#map, cursor, limit);
+      const records = page.map(([id, { partition, wakeAt, body }]) => {
+        const prefix = rowPrefix(id);
+        const mayHaveRows = this.#map.range(prefix, prefix + AFTER_KEYS, 1).length > 0;
+        const bodyBytes = body?.length ?? 0;
+        return { id, partition, wakeAt: wakeAt ?? undefined, bodyBytes, mayHaveRows };
+      });
+      return { records, cursor: next };
+    });
   }
 
   async sweep(
@@ -137,8 +152,10 @@ function recordsFrom(
   cursor: string | undefined,
   limit: number,
 ): [page: [id: string, record: RecordEntry][], cursor: string | undefined] {
-  const page = map.range<RecordEntry>(cursor ?? RECORD_PREFIX, RECORD_PREFIX + AFTER_TEXT, limit);
-  const last = page[limit - 1];
+  const isFull = untilBytes(PAGE_BYTES_MAX);
+  const [low, high] = [cursor ?? RECORD_PREFIX, RECORD_PREFIX + AFTER_TEXT];
+  const page = map.range<RecordEntry>(low, high, limit, false, ({ body }) => isFull(body));
+  const last = page.length === limit || isFull(null) ? page.at(-1) : undefined;
   return [
     page.map(([key, record]) => [fromByteString(key.slice(RECORD_PREFIX.length)), record]),
     last && boundAfter(last[0]),

@@ -36,14 +36,22 @@ class MemoryMap implements OrderedMap {
     if (this.values.delete(key)) this.#order.delete(key);
   }
 
-  range<Value>(low: string, high: string, limit: number, descending = false): [string, Value][] {
+  range<Value>(
+    low: string,
+    high: string,
+    limit: number,
+    descending = false,
+    isLast?: (value: Value) => boolean,
+  ): [string, Value][] {
     const found: [string, Value][] = [];
     const entries = descending
       ? this.#order.entriesReversed(high, undefined, true)
       : this.#order.entries(low);
     for (const [key] of entries) {
       if (found.length >= limit || key < low || key >= high) break;
-      found.push([key, this.values.get(key) as Value]);
+      const value = this.values.get(key) as Value;
+      found.push([key, value]);
+      if (isLast?.(value)) break;
     }
     return found;
   }

@@ -5,8 +5,26 @@ export interface OrderedMap {
   get<Value>(key: string): Value | undefined;
   set(key: string, value: unknown): void;
   delete(key: string): void;
-  /** Up to `limit` entries from `low`, inclusive, to `high`, exclusive. */
-  range<Value>(low: string, high: string, limit: number, descending?: boolean): [string, Value][];
+  /** Up to `limit` entries from `low`, inclusive, to `high`, exclusive, and none after `isLast`. */
+  range<Value>(
+    low: string,
+    high: string,
+    limit: number,
+    descending?: boolean,
+    isLast?: (value: Value) => boolean,
+  ): [string, Value][];
+}
+
+/** The most that the store reads at once for its own ends, but for the value that passes it. */
+export const PAGE_BYTES_MAX: number = 4 * 1024 * 1024;
+
+/** Makes an `isLast` that ends a range once it has this many bytes. */
+export function untilBytes(bytesMax: number): (bytes: Uint8Array | null) => boolean {
+  let sizeBytes = 0;
+  return (bytes) => {
+    sizeBytes += bytes?.length ?? 0;
+    return sizeBytes >= bytesMax;
+  };
 }
 
 export interface Backing {

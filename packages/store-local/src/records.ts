@@ -16,7 +16,10 @@ import {
   rowPrefix,
   sizeKey,
 } from './keys.js';
-import { copyBytes, type OrderedMap } from './ordered-map.js';
+import { copyBytes, type OrderedMap, PAGE_BYTES_MAX, untilBytes } from './ordered-map.js';
+
+/** At a time, which bounds what is in memory. */
+const DELETED_ROWS_MAX = 1_000;
 
 /** The one entry of a record of format 1, until it is migrated. */
 interface ScoredEntry {
@@ -68,7 +71,12 @@ export function replaceRecord(
 
 export function deleteRange(map: OrderedMap, id: string, from: string, to: string): void {
   const prefix = rowPrefix(id);
-  for (const [key] of map.range(prefix + from, prefix + to, Infinity)) map.delete(key);
+  for (;;) {
+    const isLast = untilBytes(PAGE_BYTES_MAX);
+    const page = map.range(prefix + from, prefix + to, DELETED_ROWS_MAX, false, isLast);
+    if (page.length === 0) return;
+    for (const [key] of page) map.delete(key);
+  }
 }
 
 function moveDueEntry(

@@ -7,6 +7,7 @@ import { type BlobWriter, readSortable } from './blob.js';
 export const SMALL_BODY_BYTES_MAX = 1024;
 
 const RELEASED = 3;
+const HAS_ROWS_AT = 2;
 const NUMBER_AT = 11;
 const DEATHS_AT = 19;
 const OWNER_AT = 23;
@@ -19,6 +20,8 @@ export interface DecodedRecord extends RecordContent {
   released: boolean;
   owner: Incarnation;
   number: number;
+  wakeAt: number | undefined;
+  mayHaveRows: boolean;
 }
 
 /** Reads the HEADER of prelude.lua. The body is copied, or it would pin the whole reply. */
@@ -33,6 +36,8 @@ export function decodeRecord(record: Buffer, largeBody: Buffer | undefined): Dec
     released: record[0] === RELEASED,
     owner: { epoch: owner.slice(colon + 1), number: Number(owner.slice(0, colon)) },
     number: record.readDoubleLE(NUMBER_AT),
+    wakeAt: indexAt > dueAt + 1 ? readSortable(record, dueAt + 1 + DUE_PREFIX.length) : undefined,
+    mayHaveRows: record[HAS_ROWS_AT] === 1,
     deaths: record.readUInt32LE(DEATHS_AT),
     entries: decodeEntries(record, indexAt + 2, bodyAt),
     body: body.length > 0 ? new Uint8Array(body) : undefined,

@@ -13,6 +13,8 @@ export interface MemberRange {
   high: string;
   /** For entries: each of these stands before the bounds, which then have no brackets. */
   prefixes?: string[];
+  /** For rows: as in `RowQuery`. */
+  bytesMax?: number | undefined;
 }
 
 export type RecordReply = [record: Buffer | null, largeBody?: Buffer];
@@ -31,8 +33,9 @@ const KIND = {
   range: 2,
   reverseRange: 3,
   count: 4,
-  entries: 5,
-  reverseEntries: 6,
+  outline: 5,
+  entries: 6,
+  reverseEntries: 7,
 } as const;
 const REQUESTS_PER_CALL_MAX = 1024;
 
@@ -50,9 +53,13 @@ export class Reader {
   }
 
   /** Shows nothing that a failover could undo. */
-  record({ id, partition }: RecordAddress): Promise<RecordReply> {
-    const key = `${this.#keys.base(partition)}r:${id}`;
-    return this.#ask(KIND.record, { partition, key, low: '', high: '' }, 0, true);
+  record(address: RecordAddress): Promise<RecordReply> {
+    return this.#ask(KIND.record, this.#wholeOf(address), 0, true);
+  }
+
+  /** As `record`, but with only the length of a large body. */
+  outline(address: RecordAddress): Promise<[record: Buffer | null, largeBodyBytes?: number]> {
+    return this.#ask(KIND.outline, this.#wholeOf(address), 0, true);
   }
 
   /** Shows nothing that a failover could undo. */
@@ -69,23 +76,29 @@ export class Reader {
     return this.#ask(KIND.count, range, 0, false);
   }
 
+  #wholeOf({ id, partition }: RecordAddress): MemberRange {
+    return { partition, key: `${this.#keys.base(partition)}r:${id}`, low: '', high: '' };
+  }
+
   #ask<Answer>(kind: number, range: MemberRange, limit: number, confirm: boolean): Promise<Answer> {
     const shard = carrierOf(this.#topology, range.partition);
     let gathering = this.#gatherings.get(shard);
     if (!gathering || gathering.count === REQUESTS_PER_CALL_MAX) gathering = this.#gather(shard);
     const { blob, last } = gathering;
-    const { key, low, high, prefixes } = range;
+    const { key, low, high, prefixes, bytesMax } = range;
     // A page asks the same of every partition.
     const isAsLast =
       last?.kind === kind &&
       last.limit === limit &&
       last.range.low === low &&
       last.range.high === high &&
+      last.range.bytesMax === bytesMax &&
       last.range.prefixes === prefixes;
     blob.byte(isAsLast ? KIND.asLast : kind).field(2, key.slice(this.#keys.tagAt));
     if (!isAsLast) {
       blob.keyField(low).keyField(high);
       blob.field(1, `${Math.min(Math.max(limit, 0), Number.MAX_SAFE_INTEGER)}`);
+      blob.uint32(Math.min(bytesMax ?? 0, 2 ** 32 - 1));
       if (prefixes) blob.uint32(prefixes.length);
       for (const prefix of prefixes ?? []) blob.keyField(prefix);
       gathering.last = { kind, range, limit };

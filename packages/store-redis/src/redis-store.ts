@@ -66,6 +66,7 @@ export class RedisStore implements Port.Store {
       key,
       low: `[${rowBound(query.from)}`,
       high: `(${rowBound(query.to)}`,
+      bytesMax: query.bytesMax,
     };
     return (await this.#reader.rows(range, query.limit, query.descending === true)).map(decodeRow);
   }
@@ -87,18 +88,15 @@ export class RedisStore implements Port.Store {
     return Promise.all(names.map((name) => this.#pages.count(name)));
   }
 
-  /** The cursor is a server's place among the primaries, and its SCAN cursor. */
   async scan(cursor: string | undefined, limit: number): Promise<Port.RecordPage> {
-    const [place = '0', scanCursor = '0'] = cursor?.split(':') ?? [];
-    const primaries = this.#topology.primaries();
-    const connection = primaries[Number(place)];
-    if (!connection) return { records: [], cursor: undefined };
-    const scan = [scanCursor, 'MATCH', this.#keys.recordPattern, 'COUNT', limit];
-    const [next, keys] = await connection.command<[string, string[]]>('scan', ...scan);
-    const records = [...new Set(keys)].map((key) => this.#keys.addressOf(key));
-    if (next !== '0') return { records, cursor: `${place}:${next}` };
-    const isLast = connection === primaries.at(-1);
-    return { records, cursor: isLast ? undefined : `${Number(place) + 1}:0` };
+    const page = await this.#scanKeys(cursor, limit);
+    const outlines = page.records.map(async (address): Promise<Port.ScannedRecord[]> => {
+      const [record, largeBodyBytes] = await this.#reader.outline(address);
+      if (!record) return [];
+      const { wakeAt, mayHaveRows, body } = decodeRecord(record, undefined);
+      return [{ ...address, wakeAt, mayHaveRows, bodyBytes: largeBodyBytes ?? body?.length ?? 0 }];
+    });
+    return { records: (await Promise.all(outlines)).flat(), cursor: page.cursor };
   }
 
   async sweep(
@@ -106,7 +104,7 @@ export class RedisStore implements Port.Store {
     cursor: string | undefined,
     limit: number,
   ): Promise<string | undefined> {
-    const page = await this.scan(cursor, limit);
+    const page = await this.#scanKeys(cursor, limit);
     const sweeps = page.records.map((record): SweepOperation => ({ kind: 'sweep', ...record }));
     await this.#apply(writer, undefined, sweeps);
     return page.cursor;
@@ -126,6 +124,23 @@ export class RedisStore implements Port.Store {
   async close(): Promise<void> {
     this.#reconnectListeners.clear();
     this.#topology.close();
+  }
+
+  /** The cursor is a server's place among the primaries, and its SCAN cursor. */
+  async #scanKeys(
+    cursor: string | undefined,
+    limit: number,
+  ): Promise<{ records: Port.RecordAddress[]; cursor: string | undefined }> {
+    const [place = '0', scanCursor = '0'] = cursor?.split(':') ?? [];
+    const primaries = this.#topology.primaries();
+    const connection = primaries[Number(place)];
+    if (!connection) return { records: [], cursor: undefined };
+    const scan = [scanCursor, 'MATCH', this.#keys.recordPattern, 'COUNT', limit];
+    const [next, keys] = await connection.command<[string, string[]]>('scan', ...scan);
+    const records = [...new Set(keys)].map((key) => this.#keys.addressOf(key));
+    if (next !== '0') return { records, cursor: `${place}:${next}` };
+    const isLast = connection === primaries.at(-1);
+    return { records, cursor: isLast ? undefined : `${Number(place) + 1}:0` };
   }
 
   async #apply(

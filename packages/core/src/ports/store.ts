@@ -242,8 +242,17 @@ export interface StoredRecord extends RecordContent {
   owner: Incarnation | undefined;
 }
 
+/** Enough to copy a record, and to bound the memory that reading it takes. */
+export interface ScannedRecord extends RecordAddress {
+  wakeAt: number | undefined;
+  /** 0 if it has no body. */
+  bodyBytes: number;
+  /** If false, it has none. */
+  mayHaveRows: boolean;
+}
+
 export interface RecordPage {
-  records: RecordAddress[];
+  records: ScannedRecord[];
   /** `undefined` at the end of a pass. */
   cursor: string | undefined;
 }
@@ -268,6 +277,8 @@ export interface RowQuery {
   /** From the last row of that range to its first. */
   descending?: boolean | undefined;
   limit: number;
+  /** The page ends early, with the row that brings its values to this many bytes. */
+  bytesMax?: number | undefined;
 }
 
 export interface IndexHit extends RecordAddress, IndexEntry {}

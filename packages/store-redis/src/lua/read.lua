@@ -3,10 +3,26 @@
 -- server's life.
 -- Returns one answer for each request, and then the gate's epoch and the life's count of writes.
 
-local AS_LAST, RECORD, RANGE, REVERSE_RANGE, COUNT, ENTRIES = 0, 1, 2, 3, 4, 5 -- and 6 reverses
+local AS_LAST, RECORD, RANGE, REVERSE_RANGE, COUNT, OUTLINE = 0, 1, 2, 3, 4, 5
+local ENTRIES = 6 -- and 7 reverses
 local blob, at, answers = ARGV[1], 1, {}
 local beforeTag = string.match(base, '^.-{')
-local kind, low, high, limit, prefixes
+local kind, low, high, limit, bytesMax, prefixes
+
+-- One row at a time, since any may be of the largest size. A member is a key, a zero and a value.
+local function rowsWithin(key)
+  local rows, from, to, bytes, countMax = {}, low, high, 0, tonumber(limit)
+  while #rows < countMax and bytes < bytesMax do
+    local row = (kind == RANGE and call('ZRANGEBYLEX', key, from, to, 'LIMIT', '0', '1')
+      or call('ZREVRANGEBYLEX', key, to, from, 'LIMIT', '0', '1'))[1]
+    if not row then break end
+    local zeroAt = string.find(row, '\0', 1, true)
+    local rowKey = sub(row, 1, zeroAt - 1)
+    if kind == RANGE then from = '[' .. rowKey .. '\1' else to = '(' .. rowKey end
+    rows[#rows + 1], bytes = row, bytes + #row - zeroAt
+  end
+  return rows
+end
 
 while at <= #blob do
   local newKind, key, answer
@@ -14,7 +30,7 @@ while at <= #blob do
   key = beforeTag .. key
   if newKind ~= AS_LAST then
     kind = newKind
-    low, high, limit, at = unpackStruct('<Hc0Hc0Bc0', blob, at)
+    low, high, limit, bytesMax, at = unpackStruct('<Hc0Hc0Bc0I4', blob, at)
     if kind >= ENTRIES then
       local count
       count, at = unpackStruct('<I4', blob, at)
@@ -22,11 +38,14 @@ while at <= #blob do
       for i = 1, count do prefixes[i], at = unpackStruct('<Hc0', blob, at) end
     end
   end
-  if kind == RECORD then
+  if kind == RECORD or kind == OUTLINE then
     answer = { call('GET', key) }
     if answer[1] and select(2, unpackStruct(HEADER, answer[1])) == 1 then
-      answer[2] = call('GET', keyBeside(key, 'b'))
+      local bodyKey = keyBeside(key, 'b')
+      answer[2] = kind == RECORD and call('GET', bodyKey) or call('STRLEN', bodyKey)
     end
+  elseif bytesMax > 0 then
+    answer = rowsWithin(key)
   elseif kind == RANGE then
     answer = call('ZRANGEBYLEX', key, low, high, 'LIMIT', '0', limit)
   elseif kind == REVERSE_RANGE then
