@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import type { Duration } from './options.js';
 import type { CallOptions, GrainClass, GrainRef, Headers, OneWayRef } from './reference.js';
 import type { ReminderSchedule } from './schedule.js';
-import type { Services, Triggerable, TriggerOptions } from './services.js';
+import type { Services, Triggerable, TriggerOptions, User } from './services.js';
 
 /** After `'undo'` the instance's `ctx` refuses everything, and a new instance takes its place. */
 export type DeactivationReason =
@@ -65,6 +65,11 @@ export interface GrainContext {
   readonly signal: AbortSignal;
   /** Of the current call. */
   readonly headers: Headers;
+  /**
+   * In a web call, what the gateway's `authenticate` gave. In what that call starts, only its `id`.
+   * It is `undefined` for other callers, so check it in a method that they call too.
+   */
+  readonly user: User;
   readonly reminders: Reminders;
 
   /** The time that reminders run on. `TestCluster` can move it. */

@@ -1,6 +1,7 @@
 // What the decorators have recorded. It lives on the global object, so that classes decorated by
 // one copy of the package can be hosted by another.
 
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { GrainContext } from './context.js';
 
 export type Placement = 'hash' | 'local' | 'leastLoaded' | 'stateless';
@@ -19,6 +20,8 @@ export interface MethodDeclaration {
   readOnly?: boolean;
   interleave?: boolean;
   timeoutMs?: number;
+  /** Set if it is exposed: one for each argument. */
+  schemas?: readonly StandardSchemaV1[];
 }
 
 export interface FieldDeclaration {
@@ -63,11 +66,14 @@ symbols.metadata ??= Symbol.for('Symbol.metadata');
 export function methodDeclarationOf(prototypes: object[], name: string): MethodDeclaration {
   const { methodsByFunction, methodsByOwner } = declarations;
   const prototype = prototypes.at(-1) as object;
-  const metadata = prototypes.map(
-    (each) => Object.getOwnPropertyDescriptor(each.constructor, symbols.metadata as symbol)?.value,
-  );
+  const metadata = prototypes.map(metadataOf);
   const found = [prototype, ...metadata].map((owner) => methodsByOwner.get(owner)?.get(name));
   return Object.assign({}, methodsByFunction.get(Reflect.get(prototype, name)), ...found);
+}
+
+/** What standard decorators were given for this very class, if anything. */
+export function metadataOf(prototype: object): object {
+  return Object.getOwnPropertyDescriptor(prototype.constructor, symbols.metadata as symbol)?.value;
 }
 
 /** From `prototype` up to, but not including, `Object.prototype`. */

@@ -166,7 +166,7 @@ function declareMethod(owner: object, name: string, declared: MethodDeclaration)
   methods.set(name, { ...methods.get(name), ...declared });
 }
 
-function methodDecorator(label: string, declared: MethodDeclaration): MethodDecorator {
+export function methodDecorator(label: string, declared: MethodDeclaration): MethodDecorator {
   return (
     target: unknown,
     context: ClassMethodDecoratorContext | string,

@@ -1,10 +1,7 @@
 // Every error of the runtime. A code is stable, and is what `instanceof` compares, so the check
-// holds across processes and across two copies of the package.
-
-import { inspect } from 'node:util';
+// holds across processes and across two copies of the package. Browsers load this file too.
 
 const BRAND = Symbol.for('windrow.error');
-const ONE_LINE = { breakLength: Infinity, compact: true, maxArrayLength: 10, maxStringLength: 200 };
 
 /** The base of every error that the runtime makes. */
 export class WindrowError extends Error {
@@ -116,7 +113,7 @@ export class IncompatibleError extends WindrowError {
   static override readonly code: string = 'INCOMPATIBLE';
 }
 
-/** A peer did not prove that it knows the cluster's secret. */
+/** A peer did not prove that it knows the cluster's secret, or a gateway refused a token. */
 export class AuthenticationError extends WindrowError {
   static override readonly code: string = 'AUTHENTICATION';
 }
@@ -167,6 +164,31 @@ export class JobRunError extends WindrowError {
   }
 }
 
+/** A gateway's `authorize` refused the request. */
+export class ForbiddenError extends WindrowError {
+  static override readonly code: string = 'FORBIDDEN';
+}
+
+/** What a web caller gets in place of an error that it may not see. */
+export class InternalError extends WindrowError {
+  static override readonly code: string = 'INTERNAL';
+}
+
+/**
+ * The one error whose message web callers see, with its `data`.
+ *
+ * @example throw new PublicError('The room is full.', { data: { seats: 8 } });
+ */
+export class PublicError extends WindrowError {
+  static override readonly code: string = 'PUBLIC';
+  readonly data: unknown;
+
+  constructor(message: string, options?: ErrorOptions & { data?: unknown }) {
+    super(message, options);
+    this.data = options?.data;
+  }
+}
+
 /** By name, so that the codec can give a decoded error its class. */
 export const errorClasses: Readonly<Record<string, { prototype: WindrowError }>> = {
   WindrowError,
@@ -179,7 +201,9 @@ export const errorClasses: Readonly<Record<string, { prototype: WindrowError }>>
   DeactivatedError,
   DeadlockError,
   DurableReplayMismatchError,
+  ForbiddenError,
   IncompatibleError,
+  InternalError,
   InterruptedError,
   InvalidKeyError,
   JobRunError,
@@ -189,6 +213,7 @@ export const errorClasses: Readonly<Record<string, { prototype: WindrowError }>>
   NotFoundError,
   OutcomeUnknownError,
   OverloadedError,
+  PublicError,
   QuarantinedError,
   ReadOnlyError,
   SerializationError,
@@ -203,18 +228,3 @@ for (const [name, { prototype }] of Object.entries(errorClasses)) {
   Object.defineProperty(prototype, 'name', { value: name, writable: true, configurable: true });
 }
 Object.defineProperty(WindrowError.prototype, BRAND, { value: true });
-
-/** The message of anything that was thrown. Never throws. */
-export function messageOf(error: unknown): string {
-  try {
-    if (typeof error !== 'object' || error === null) return String(error);
-    const { message } = error as { message?: unknown };
-    if (typeof message === 'string') return message;
-    if (error instanceof Error) return String(message ?? '');
-    // Plain data would otherwise read as "[object Object]".
-    const isData = error.toString === undefined || error.toString === Object.prototype.toString;
-    return isData ? inspect(error, ONE_LINE) : String(error);
-  } catch {
-    return '[unreadable]';
-  }
-}

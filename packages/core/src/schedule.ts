@@ -3,7 +3,8 @@
 
 import { types } from 'node:util';
 import { cronTimes, wallClockOf } from './cron.js';
-import { ConfigurationError, messageOf } from './errors.js';
+import { ConfigurationError } from './errors.js';
+import { messageOf } from './message-of.js';
 import { checkOptionNames, type Duration, invalidOption, toMilliseconds } from './options.js';
 
 /** Once (`after` or `at`), on a fixed grid (`every`, alone or with one of those), or by `cron`. */

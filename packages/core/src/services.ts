@@ -9,6 +9,18 @@
 // biome-ignore lint/suspicious/noEmptyInterface: applications augment it
 export interface Services {}
 
+/**
+ * Whoever a gateway has signed in, seen as `ctx.user`.
+ *
+ * @example
+ * declare module 'windrow' {
+ *   interface User { rooms: string[] }
+ * }
+ */
+export interface User {
+  readonly id: string;
+}
+
 /** What `ctx.trigger` needs of a job: its name, and its input as a type. */
 export interface Triggerable<Input> {
   readonly name: string;

@@ -9,6 +9,7 @@ export { realHeapPressure } from './base/memory.js';
 export * from './base/settings.js';
 export { Caller, WRAPPING_BYTES } from './client/caller.js';
 export { ClientServices } from './client/extension-client.js';
+export { WebCaller, type WebKey } from './client/web-caller.js';
 export type { CallSource, Limits } from './extension.js';
 export { SiloRuntime } from './silo/silo.js';
 export {

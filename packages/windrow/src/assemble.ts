@@ -29,6 +29,7 @@ import { loadTracing, type Tracing } from './telemetry/detect.js';
 export { HOSTING_OPTION_NAMES, type HostingOptions } from './options.js';
 
 const VIEW_PERIOD_MS = 500;
+const SERVICES = Symbol('services');
 
 /** A silo's options, checked, so that a mistake is found before anything is opened. */
 export interface SiloPlan {
@@ -114,10 +115,16 @@ function withSpans({ settings, grains, jobs }: SiloPlan, tracing: Tracing): Silo
 
 function clientOf(caller: Caller, close: () => Promise<void>): Client {
   const services = new ClientServices(caller);
-  return {
+  const client: Client = {
     jobs: createJobsClient(services),
     admin: new AdminClient(services, describeJobs),
     grain: ((type, key, options) => services.grain(type, key, options)) as Client['grain'],
     close,
   };
+  return Object.assign(client, { [SERVICES]: services });
+}
+
+/** For a gateway, which calls on users' behalf. `undefined` for what is no client or silo. */
+export function servicesOf(client: Client): ClientServices | undefined {
+  return (client as { [SERVICES]?: ClientServices } | undefined)?.[SERVICES];
 }

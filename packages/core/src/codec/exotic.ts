@@ -1,7 +1,7 @@
 // Turns each kind of value that is not plain data into its tagged form (see format.ts).
 
 import { types } from 'node:util';
-import { messageOf } from '../errors.js';
+import { messageOf } from '../message-of.js';
 import { type GrainIdentity, REFERENCE } from '../reference.js';
 import { Tag, typedArrayClasses } from './format.js';
 import { mapStep, Refusal } from './refusal.js';

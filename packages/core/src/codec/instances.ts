@@ -1,6 +1,7 @@
 // Makes instances of marked classes by their own functions. What those throw fails that one value.
 
-import { messageOf, SerializationError } from '../errors.js';
+import { SerializationError } from '../errors.js';
+import { messageOf } from '../message-of.js';
 import { defineField } from './format.js';
 import { describe } from './refusal.js';
 import { type Mark, markNamed } from './registry.js';

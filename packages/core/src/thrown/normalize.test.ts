@@ -6,7 +6,8 @@ import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
 import { serializable } from '../codec/index.js';
 import { binder, codec, nested } from '../codec/test-support/values.js';
-import { JobRunError, messageOf, NonRetryableError, WindrowError } from '../errors.js';
+import { JobRunError, NonRetryableError, WindrowError } from '../errors.js';
+import { messageOf } from '../message-of.js';
 import { normalizeThrown } from './normalize.js';
 
 const tracer = new NodeTracerProvider().getTracer('test');

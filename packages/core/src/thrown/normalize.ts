@@ -7,7 +7,7 @@ import { defineField } from '../codec/format.js';
 import { describe } from '../codec/refusal.js';
 import { hiddenErrorFields, isError, markOf, noteLikeness } from '../codec/registry.js';
 import { summarize } from '../codec/salvage.js';
-import { messageOf } from '../errors.js';
+import { messageOf } from '../message-of.js';
 import { REFERENCE } from '../reference.js';
 import {
   HOOKS,

@@ -1,5 +1,6 @@
 // A run's record, as users see it.
 
+import { shownHeaders, userOf } from '#core';
 import type { ExtensionClient } from '#runtime/extension';
 import {
   endOf,
@@ -36,7 +37,8 @@ export function toInfo(client: ExtensionClient, id: string, run: RunRecord): Run
     result: status === 'succeeded' ? outcome : undefined,
     error: status === 'succeeded' ? undefined : (outcome as Error | undefined),
     progress: show(client, run.progress),
-    headers: run.headers ?? {},
+    headers: shownHeaders(run.headers ?? {}),
+    userId: userOf(run.headers)?.id,
     priority: run.priority,
     queue: run.queue,
     createdAt: new Date(run.createdAt),

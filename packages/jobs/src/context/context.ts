@@ -3,7 +3,7 @@
 import { types } from 'node:util';
 import type { Logger } from 'pino';
 import type { CallOptions, GrainClass, GrainRef, Headers, Services } from '#core';
-import { checkHeaders, ignore, LimitError } from '#core';
+import { checkHeaders, ignore, LimitError, replaceHeaders, shownHeaders, userOf } from '#core';
 import { Starter } from '../client/starter.js';
 import type { Definition } from '../definition.js';
 import { asOwn, checkOwn } from '../refusals.js';
@@ -38,11 +38,15 @@ export class Context extends Starter implements JobContext {
   }
 
   get headers(): Headers {
-    return this.#scope.headers;
+    return shownHeaders(this.#scope.headers);
   }
 
   set headers(headers: Headers) {
-    this.#scope.headers = checkHeaders(headers, 'ctx.headers');
+    this.#scope.headers = replaceHeaders(this.#scope.headers, checkHeaders(headers, 'ctx.headers'));
+  }
+
+  get user(): JobContext['user'] {
+    return userOf(this.#scope.headers);
   }
 
   get log(): Logger {

@@ -1,6 +1,6 @@
 // One call of a handler: its signal, its headers, and the port that turns what it starts into steps.
 
-import type { CallOptions, Clock, Headers } from '#core';
+import { type CallOptions, type Clock, type Headers, mergeHeaders } from '#core';
 import type { ExtensionHost } from '#runtime/extension';
 import type { Gateway } from '../client/gateway.js';
 import { Port } from '../client/port.js';
@@ -82,6 +82,6 @@ export abstract class Scope extends Port {
   }
 
   protected headersWith(options: { headers?: Headers } | undefined): Headers {
-    return options?.headers ? { ...this.headers, ...options.headers } : this.headers;
+    return mergeHeaders(this.headers, options?.headers);
   }
 }

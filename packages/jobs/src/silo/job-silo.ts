@@ -3,6 +3,7 @@
 import {
   ConfigurationError,
   ignore,
+  mergeHeaders,
   OutcomeUnknownError,
   type Timer,
   type TriggerOptions,
@@ -168,7 +169,7 @@ export class JobSilo implements Extension<JobsMetadata>, RunHost {
   /** A grain's `ctx.trigger`. */
   private trigger(turn: GrainTurn, job: unknown, input: unknown, given?: TriggerOptions): string {
     const merged = turn.headers
-      ? { ...given, headers: { ...turn.headers, ...given?.headers } }
+      ? { ...given, headers: mergeHeaders(turn.headers, given?.headers) }
       : given;
     const { options, ...request } = toRequest(this.host.codec, job, input, merged);
     if (given && 'signal' in given) {

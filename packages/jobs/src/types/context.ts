@@ -13,6 +13,8 @@ export interface JobContext extends RunStarter {
   readonly signal: AbortSignal;
   /** Passed on to children and grain calls. An interceptor may replace them for the attempt. */
   headers: Headers;
+  /** The web user who started it, or started the call or run that did. */
+  readonly user: { readonly id: string } | undefined;
   /** Its lines also show in `watch()`. Silent while `isReplaying`. */
   readonly log: Logger;
   readonly services: Services;

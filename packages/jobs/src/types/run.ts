@@ -56,6 +56,8 @@ export interface RunInfo<Output = unknown> {
   /** The last value given to `ctx.progress`. */
   progress: unknown;
   headers: Headers;
+  /** Of the web user who started it, or started the call or run that did. */
+  userId: string | undefined;
   priority: number;
   queue: string | undefined;
   createdAt: Date;

@@ -6,6 +6,7 @@ import {
   type Headers,
   OutcomeUnknownError,
   OverloadedError,
+  shownHeaders,
 } from '#core';
 import type { CallSource } from '../extension.js';
 import type { Handler, Incoming } from '../record/incoming.js';
@@ -42,6 +43,7 @@ export class CallTurn extends Turn implements Handler {
     this.#key = key;
     this.isOnce = key !== undefined;
     this.headers = incoming.extras?.headers;
+    if (incoming.extras?.user !== undefined) this.note().user = incoming.extras.user;
     if (incoming.extras?.hasMetSilence) this.note().watch = grain.record;
     incoming.handler = this;
   }
@@ -84,7 +86,11 @@ export class CallTurn extends Turn implements Handler {
   }
 
   override complete(failure: Failure | undefined, isWithinLease: boolean): void {
-    if (failure !== undefined) this.#incoming.prepareError(failure.error);
+    if (failure !== undefined) {
+      const isTold = this.#incoming.extras?.source === 'web' && this.#key?.repeat === undefined;
+      this.#incoming.prepareError(failure.error);
+      if (isTold) this.#incoming.verdict = Answer.storedError;
+    }
     this.#key?.remember(this, this.#incoming, failure);
     this.#key?.release();
     this.#grain.record.gate.hold(this.#incoming, isWithinLease);
@@ -168,7 +174,7 @@ export function showToInterceptors(
   source: CallSource,
 ): void {
   if (silo.settings.interceptors.length === 0) return;
-  const headers = turn.headers ?? NO_HEADERS;
+  const headers = shownHeaders(turn.headers ?? NO_HEADERS);
   turn.note().call = { grain: type.name, key: record.key, method, args, headers, source };
 }
 

@@ -23,7 +23,10 @@ import {
   type ReminderSchedule,
   type Reminders,
   type Services,
+  shownHeaders,
   type TimerOptions,
+  type User,
+  userOf,
 } from '#core';
 import type { Holder } from '../client/caller.js';
 import { invoke, makeReference, type Target } from '../client/reference.js';
@@ -85,7 +88,16 @@ export class Context implements Omit<GrainContext, 'trigger'> {
   }
 
   get headers(): Headers {
-    return this.#instance.currentTurn()?.headers ?? NO_HEADERS;
+    return shownHeaders(this.#instance.currentTurn()?.headers ?? NO_HEADERS);
+  }
+
+  get user(): User {
+    const turn = this.#instance.currentTurn();
+    const notes = turn?.notes;
+    if (notes?.user instanceof Uint8Array) {
+      notes.user = this.#instance.codec.decode(notes.user, this.#instance) as User;
+    }
+    return (notes?.user ?? userOf(turn?.headers)) as User;
   }
 
   get reminders(): Reminders {

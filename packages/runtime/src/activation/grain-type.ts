@@ -6,6 +6,7 @@ import {
   type FieldDeclaration,
   type GrainDeclaration,
   invalidOption,
+  type MethodDeclaration,
   methodDeclarationOf,
   persistentFieldsOf,
   prototypeChain,
@@ -29,6 +30,8 @@ export interface Method {
   /** Set if it is `@readOnly`. */
   readonly reads: ReadHistory | undefined;
   readonly traits: MethodTraits;
+  /** Set if it is exposed. */
+  readonly schemas: MethodDeclaration['schemas'];
 }
 
 export class GrainType implements Shape {
@@ -144,7 +147,7 @@ export class GrainType implements Shape {
     const plainMode = declared.readOnly ? Mode.reader : this.mode;
     const mode = declared.interleave ? Mode.interleave : plainMode;
     const reads = declared.readOnly ? { deepChecksLeft: DEEP_CHECKS } : undefined;
-    return { name, mode, reads, traits };
+    return { name, mode, reads, traits, schemas: declared.schemas };
   }
 }
 

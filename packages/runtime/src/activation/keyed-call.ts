@@ -144,7 +144,7 @@ class Key implements CallKey {
 
   setArguments(args: unknown[]): void {
     this.#returned = undefined;
-    this.#argsHash = hashOf(this.#grain, args);
+    this.#argsHash = this.#incoming.extras?.argsHash ?? hashOf(this.#grain, args);
   }
 
   onReturned({ payload }: Incoming): void {
@@ -157,7 +157,8 @@ class Key implements CallKey {
     const isReplayed =
       this.repeat && turn.method === 'ended' && this.#marker?.[1] === this.#argsHash;
     const isStored = (isReplayed ? this.#marker?.[2] : outcome?.[0]) === Answer.error;
-    if (isStored && failure && incoming.extras?.claim) incoming.verdict = Answer.storedError;
+    const asks = incoming.extras?.claim !== undefined || incoming.extras?.source === 'web';
+    if (isStored && failure && asks) incoming.verdict = Answer.storedError;
   }
 
   release(): void {
@@ -171,7 +172,8 @@ class Key implements CallKey {
     const stands =
       turn.fate === 'save' || (turn.fate === 'answer' && !(failure ?? turn.notes?.refused));
     if (this.#returned !== undefined && stands) return [Answer.value, this.#returned[0]];
-    return turn.notes?.refused && !stands ? undefined : [answer.verdict, answer.payload];
+    if (turn.notes?.refused && !stands) return undefined;
+    return [failure === undefined ? answer.verdict : Answer.error, answer.payload];
   }
 
   #replay([, argsHash, verdict, payload]: CallMarker): unknown {

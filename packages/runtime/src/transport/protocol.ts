@@ -38,7 +38,7 @@ export const Answer = {
   pong: 7,
   /** The silo has stopped, and no unanswered call has run. */
   goodbye: 8,
-  /** id, error: it is the stored outcome of the call's key. Only for a call that asks. */
+  /** id, error: it is the outcome of the call's key, or what a web call's turn threw. Only for those. */
   storedError: 9,
 } as const;
 
@@ -52,7 +52,11 @@ export interface CallExtras {
   headers?: Headers;
   /** Left out for a client. */
   source?: CallSource;
+  /** A web caller's, encoded, if it has more than an id. It lasts for the call alone. */
+  user?: Uint8Array;
   idempotencyKey?: string;
+  /** In place of the arguments' own, as a schema may give others each time. */
+  argsHash?: string;
   keyRetentionMs?: number;
   claim?: Claim;
   fresh?: true;

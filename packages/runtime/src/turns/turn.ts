@@ -1,7 +1,7 @@
 // One piece of a grain's work: a call, a message, a tick, a hook, a timer's firing or a stream's
 // next item. The runner decides when it starts and what becomes of it; the turn tells who asked.
 
-import { cleanly, type Headers } from '#core';
+import { cleanly, type Headers, type User } from '#core';
 import { Expiring } from '../base/deadlines.js';
 import type { InterceptedCall } from '../base/settings.js';
 import type { Call } from '../directory/call.js';
@@ -182,6 +182,8 @@ export class Turn extends Expiring {
 
 export interface TurnNotes {
   aborter?: LazyAbort;
+  /** A web caller's `ctx.user`, encoded until it is first read. */
+  user?: Uint8Array | User;
   /** Set if interceptors are to run around it. */
   call?: InterceptedCall;
   /** What its method threw, whatever the interceptors then made of that. */
