@@ -18,6 +18,16 @@ import { Account, approval, double, failOnce } from '../apps/cli-app.js';
 import { FROM_SOURCE, scratchFolder, spawnWindrow, windrow } from '../support/cli.js';
 import { startRedis, type TestRedis } from '../support/redis.js';
 
+const notes = api.durable('Notes', async function* (ctx) {
+  const all: string[] = [];
+  ctx.onQuery('note', (at: number) => all[at]);
+  while (all.length < 2) {
+    all.push(await ctx.waitFor<string>('note'));
+    yield all.at(-1);
+  }
+  return all.join('');
+});
+
 let redis: TestRedis;
 let silo: api.Silo;
 let cluster = '';
@@ -36,7 +46,7 @@ beforeEach(async ({ task }) => {
     cluster,
     logger,
     grains: [Account],
-    jobs: [double, failOnce, approval],
+    jobs: [double, failOnce, approval, notes],
   });
 });
 afterEach(async () => {
@@ -142,6 +152,16 @@ test('runs show says what a run waits for, and send ends the wait', async () => 
   expect((await windrow('runs', 'show', 'order-1', '--history')).out).toMatch(
     /step +\d +waitFor approved/,
   );
+});
+
+test('runs query, stream and send --idempotency-key talk to one run', async () => {
+  const run = await silo.jobs.trigger(notes, undefined, { id: 'notes' });
+  for (const text of ['"a"', '"a"', '"b"'])
+    await json('runs', 'send', 'notes', 'note', text, '--idempotency-key', text);
+  expect(await run.result()).toBe('ab');
+  expect(await json('runs', 'query', 'notes')).toEqual(['note']);
+  expect(await json('runs', 'query', 'notes', 'note', '1')).toBe('b');
+  expect(await json('runs', 'stream', 'notes', '--after', '0')).toEqual([1, 'b']);
 });
 
 test("users' text cannot steer the terminal, and survives --json", async () => {

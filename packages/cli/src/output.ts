@@ -1,5 +1,6 @@
 // All that the command prints goes through here, so that users' text cannot steer a terminal.
 
+import { once } from 'node:events';
 import { inspect } from 'node:util';
 import stringWidth from 'string-width';
 import { maskErrorsAndHeaders } from '#core';
@@ -92,4 +93,21 @@ function inspectWhole(value: unknown, breakLength: number): string {
   const compact = breakLength === Infinity ? true : 3;
   const whole = { depth: null, maxArrayLength: null, maxStringLength: null };
   return inspect(maskErrorsAndHeaders(value), { ...whole, breakLength, compact });
+}
+
+/** Asks for an item only when the last has been taken, and leaves when the reader has gone. */
+export async function printStream(
+  items: AsyncIterable<unknown>,
+  asJson: boolean | undefined,
+): Promise<void> {
+  let hasReader = true;
+  const onError = (): void => {
+    hasReader = false;
+  };
+  process.stdout.once('error', onError);
+  for await (const item of items) {
+    printValue(item, asJson);
+    if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain').catch(onError);
+    if (!hasReader) break;
+  }
 }

@@ -5,6 +5,7 @@ import type { RunStatus } from './types/run.js';
 export const RUN = '$run';
 export const QUEUE = '$queue';
 export const DEDUPE = '$dedupe';
+export const QUERY = '$query';
 export const SCHEDULE = '$schedule';
 
 export const FOREVER = Number.POSITIVE_INFINITY;
@@ -58,6 +59,13 @@ export function sortable(value: number, width: number): string {
 /** `nonce` is new for each life and generation of the parent. */
 export function childId(nonce: string, step: number): string {
   return `${nonce}-${sortable(step, 4)}`;
+}
+
+export const ITEMS_PER_MARK = 256;
+
+/** Says where in its history a run yielded this item. */
+export function itemMarkRow(item: number): string {
+  return `i/${sortable(item, 8)}`;
 }
 
 /** While a run has this row, the grain that its step called remembers the call. */

@@ -17,6 +17,7 @@ import type {
   ReferenceBinder,
   Row,
   RowQuery,
+  RowRange,
   Services,
 } from '#core';
 import type { AppClock } from './base/checked-clock.js';
@@ -124,6 +125,8 @@ export interface RowAccess {
   /** Cheaper than `put`, for a key that is known to be unused. */
   add(key: string, value: Uint8Array): void;
   delete(key: string): void;
+  /** Deletes a range whose keys are never read or written again. */
+  drop(range: RowRange): void;
   get(key: string): Promise<Uint8Array | undefined>;
   list(query: RowQuery): Promise<Row[]>;
 }

@@ -1,11 +1,10 @@
 // `windrow call`: one call to a grain.
 
-import { once } from 'node:events';
 import type { Command } from 'commander';
 import { NotFoundError } from '#core';
 import { type ClientFlags, defineClientCommand, jsonFlag } from '../connection.js';
 import { flag } from '../flags.js';
-import { printValue } from '../output.js';
+import { printStream, printValue } from '../output.js';
 import * as parse from '../parse.js';
 
 interface CallFlags extends ClientFlags {
@@ -53,23 +52,6 @@ export function addCall(program: Command): void {
       else printValue(result, json);
     };
   });
-}
-
-/** Asks for an item only when the last has been taken, and leaves when the reader has gone. */
-async function printStream(
-  items: AsyncIterable<unknown>,
-  asJson: boolean | undefined,
-): Promise<void> {
-  let hasReader = true;
-  const onError = (): void => {
-    hasReader = false;
-  };
-  process.stdout.once('error', onError);
-  for await (const item of items) {
-    printValue(item, asJson);
-    if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain').catch(onError);
-    if (!hasReader) break;
-  }
 }
 
 function isStream(value: unknown): value is AsyncIterable<unknown> {

@@ -5,7 +5,6 @@ import { ConfigurationError, maskSecrets } from '#core';
 import { STATUSES } from '#jobs/names';
 import type { Client, RunFilter, RunInfo, RunStatus } from '#windrow';
 import { type Match, RUN_ACTIONS } from '#windrow/run-actions';
-import { NO_PAYLOAD } from '#windrow/variables';
 import { actOnEach } from '../bulk.js';
 import {
   type ClientFlags,
@@ -18,6 +17,7 @@ import { Exit, Failure } from '../failure.js';
 import { defaultList, flag } from '../flags.js';
 import { brief, type Columns, printNote, printPage, printTable } from '../output.js';
 import * as parse from '../parse.js';
+import { addOneRunCommands } from './one-run.js';
 import { addShow, describeWait } from './show.js';
 
 interface FilterFlags {
@@ -55,7 +55,7 @@ const ACTIONS: readonly [name: ActionName, description: string][] = [
 ];
 
 export function addRuns(program: Command): void {
-  const parent = program.command('runs').description('list, show, cancel, rerun or resume runs');
+  const parent = program.command('runs').description('list runs, look into them, and act on them');
   const list = defaultList(parent, 'list runs, newest first');
   const flags = [...filterFlags('any'), ...pageFlags()];
   defineClientCommand<FilterFlags & PageFlags>(list, flags, (given) => {
@@ -67,25 +67,8 @@ export function addRuns(program: Command): void {
     };
   });
   addShow(parent);
-  addSend(parent);
+  addOneRunCommands(parent);
   for (const [name, description] of ACTIONS) addAction(parent, name, description);
-}
-
-function addSend(parent: Command): void {
-  const command = parent
-    .command('send')
-    .description('send an event to a durable run')
-    .argument('<id>', "the run's id")
-    .argument('<event>', "the event's name")
-    .argument('[json]', 'its payload: JSON, @FILE, or - for standard input (default: null)');
-  defineClientCommand(command, [jsonFlag()], ({ json }, [id = '', event = '', text]) => {
-    const payload = text === undefined ? NO_PAYLOAD : parse.json(text, `The payload of ${event}`);
-    return ({ jobs }) =>
-      actOnEach([id], json, async () => {
-        await jobs.get(id).send(event, payload);
-        return { outcome: 'sent' };
-      });
-  });
 }
 
 function addAction(parent: Command, name: ActionName, description: string): void {

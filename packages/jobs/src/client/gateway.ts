@@ -8,9 +8,12 @@ import { Step } from '../history/step.js';
 import { Ids } from '../ids.js';
 import { DEDUPE, FOREVER, JOB_PREFIX, namesWithPrefix, RUN } from '../names.js';
 import type { RunSpec, Wait } from '../protocol.js';
-import { Tag } from '../stored/entries.js';
+import { type Entry, Tag } from '../stored/entries.js';
 import { HISTORY_ROWS, type RowReader, readLog } from '../stored/log.js';
-import { type RunRecord, readValues } from '../stored/record.js';
+import { hasValuesInRows, type RunRecord, readValues, unreadable } from '../stored/record.js';
+
+/** How long an operation waits for a run that is about to be ready for it. */
+const PATIENCE_MS = 5000;
 
 type Call = [type: string, key: string, method: string, args: unknown[]];
 
@@ -101,10 +104,60 @@ export class Gateway {
     return [runId, record];
   }
 
+  /** The record once it is ready, or as it is after a few seconds. */
+  async awaitRecord(givenId: string, isReady: (run: RunRecord) => boolean): Promise<RunRecord> {
+    const patience = new AbortController();
+    const timer = this.client.systemClock.after(PATIENCE_MS, () => patience.abort());
+    try {
+      for (;;) {
+        const [runId, run] = await this.read(givenId);
+        if (isReady(run) || patience.signal.aborted) return run;
+        await this.hold(runId, 'change', [run.revision], patience.signal).catch((error) => {
+          if (!patience.signal.aborted) throw error;
+        });
+      }
+    } finally {
+      timer.cancel();
+    }
+  }
+
+  /** The record, with its values, and the history that it had at that moment. */
+  async readWhole(givenId: string): Promise<[RunRecord, Entry[]]> {
+    for (;;) {
+      const [runId, run] = await this.read(givenId);
+      const hasRows = hasValuesInRows(run);
+      await readValues(run, this.rowsOf(runId));
+      const entries = await this.entriesOf(runId, run);
+      // A new generation replaces the input's row.
+      const [later] = hasRows ? await this.peek([runId]) : [run];
+      if (entries && later && later.nonce === run.nonce)
+        return [run, entries.map(([entry]) => entry)];
+    }
+  }
+
   /** The steps between these positions of its history, each with its own. */
-  async stepsOf(id: string, run: RunRecord, from: number, to: number): Promise<[Step, number][]> {
+  async stepsOf(
+    id: string,
+    run: RunRecord,
+    from?: number,
+    to?: number,
+  ): Promise<[Step, number][] | undefined> {
+    const entries = await this.entriesOf(id, run, from, to);
+    return entries?.flatMap(([it, at]) => (it[0] === Tag.step ? [[new Step(it), at]] : []));
+  }
+
+  /** Nothing, if that history has been dropped since the record was read. */
+  private async entriesOf(
+    id: string,
+    run: RunRecord,
+    from = run.history?.[0] ?? 0,
+    to = run.history?.[1] ?? 0,
+  ): Promise<[Entry, number][] | undefined> {
     const entries = await readLog(run.history, HISTORY_ROWS, this.rowsOf(id), from, to);
-    return entries.flatMap(([entry, at]) => (entry[0] === Tag.step ? [[new Step(entry), at]] : []));
+    if (entries.length >= to - from) return entries;
+    const [later] = await this.peek([id]);
+    if (later?.revision === run.revision) throw unreadable('run');
+    return undefined;
   }
 
   rowsOf(runId: string): RowReader {

@@ -1,14 +1,17 @@
 // A run's handle: the same for a client and inside a job.
 
-import { checkKey, checkOptionNames, toWholeNumber } from '#core';
-import { DEDUPE } from '../names.js';
-import type { CancelOrder, RunSpec } from '../protocol.js';
+import { checkKey, checkOptionNames, toWholeNumber, ValidationError } from '#core';
+import { keyedToken } from '../history/events.js';
+import { DEDUPE, JOB_PREFIX, QUERY } from '../names.js';
+import type { CancelOrder, Encoded, RunSpec } from '../protocol.js';
 import { isUnresolved, statusOf } from '../stored/record.js';
 import type {
   HistoryEntry,
   HistoryOptions,
   RunHandle,
   RunInfo,
+  SendOptions,
+  StreamOptions,
   WatchEvent,
   WatchOptions,
 } from '../types/run.js';
@@ -16,11 +19,12 @@ import { encode } from '../values.js';
 import { dedupeKey } from './gateway.js';
 import { readHistory } from './history.js';
 import { toInfo } from './info.js';
+import { Follower } from './items.js';
 import type { Port, Work } from './port.js';
 import { checkSignal } from './requests.js';
 import { pollEvents } from './watch.js';
 
-export class Handle<Output> implements RunHandle<Output> {
+export class Handle<Output, Item> implements RunHandle<Output, Item> {
   readonly #port: Port;
   readonly #isForeign: boolean;
 
@@ -71,12 +75,43 @@ export class Handle<Output> implements RunHandle<Output> {
     }
   }
 
-  send(event: string, payload?: unknown): Promise<void> {
+  async *stream(options: StreamOptions = {}): AsyncIterableIterator<[number, Item]> {
+    checkOptionNames(options, ['after', 'signal'], 'stream()');
+    const { after, signal } = options;
+    checkSignal(signal, 'stream()');
+    const follower = new Follower(this.id);
+    let next = toWholeNumber(after ?? -1, '"after" of stream()', -1) + 1;
+    while (!signal?.aborted) {
+      const from = next;
+      const items = await this.#perform('follow', [from], (gateway, _token, ending) =>
+        follower.read(gateway, from, signal ?? ending),
+      );
+      if (items.length === 0) return;
+      for (const item of items)
+        if (!signal?.aborted) yield [next++, this.#port.decode(item) as Item];
+    }
+  }
+
+  query<Answer>(name: string, ...args: unknown[]): Promise<Answer> {
+    return this.#port.attempt(() => {
+      checkKey(name, "A query's name");
+      return this.#ask(name, args) as Promise<Answer>;
+    });
+  }
+
+  queries(): Promise<string[]> {
+    return this.#ask(undefined, []) as Promise<string[]>;
+  }
+
+  send(event: string, payload?: unknown, options: SendOptions = {}): Promise<void> {
     return this.#port.attempt(() => {
       checkKey(event, "An event's name");
+      checkOptionNames(options, ['idempotencyKey'], 'send()');
+      const { idempotencyKey: key } = options;
+      if (key !== undefined) checkKey(key, '"idempotencyKey" of send()');
       const bytes = encode(this.#port.codec, payload, 'payload');
       return this.#perform('send', [event, payload], async (gateway, token) => {
-        await gateway.call(this.id, 'event', [token, event, bytes]);
+        await gateway.call(this.id, 'event', [key ? keyedToken(event, key) : token, event, bytes]);
       });
     });
   }
@@ -93,7 +128,7 @@ export class Handle<Output> implements RunHandle<Output> {
     });
   }
 
-  rerun(): Promise<RunHandle<Output>> {
+  rerun(): Promise<RunHandle<Output, Item>> {
     const work: Work<string> = async (gateway, token) => {
       const [runId, record] = await gateway.read(this.id, true);
       const { job, input, priority, headers } = record;
@@ -105,7 +140,8 @@ export class Handle<Output> implements RunHandle<Output> {
       await gateway.start(token, spec, 'no', {});
       return token;
     };
-    const toHandle = (runId: string): RunHandle<Output> => new Handle(runId, this.#port, true);
+    const toHandle = (runId: string): RunHandle<Output, Item> =>
+      new Handle(runId, this.#port, true);
     return this.#port.asOne(() => this.#perform('rerun', [], work), toHandle);
   }
 
@@ -117,6 +153,25 @@ export class Handle<Output> implements RunHandle<Output> {
       // The run asks for its key too, but a trigger that follows this call could overtake that.
       await gateway.client.call(DEDUPE, dedupeKey(job, dedupe), 'retake', [runId]);
     });
+  }
+
+  #ask(name: string | undefined, args: unknown[]): Promise<unknown> {
+    const port = this.#port;
+    const ask = (): Promise<unknown> => {
+      const bytes = encode(port.codec, args, 'args', 1);
+      return this.#perform('query', [name, ...args], async (gateway) => {
+        const [runId, { job, isDurable }] = await gateway.read(this.id);
+        if (!isDurable) {
+          throw new ValidationError(
+            `Run "${runId}" is of the plain job "${job}", which has no queries. Make the job durable, or use ctx.progress().`,
+          );
+        }
+        return gateway.client.call(QUERY, runId, 'ask', [job, name, bytes], {
+          needs: JOB_PREFIX + job,
+        });
+      });
+    };
+    return port.asOne(ask, (answer) => port.decode(answer as Encoded));
   }
 
   #perform<Value>(method: string, args: unknown[], work: Work<Value>): Promise<Value> {

@@ -79,7 +79,7 @@ async function readChildren(gateway: Gateway, query: Query, parentId: string): P
   let to = query.after?.score ?? end;
   for (let left = READS_PER_PAGE_MAX; left > 0 && to > first && runs.length < query.limit; left--) {
     const from = Math.max(first, to - ENTRIES_PER_READ);
-    const steps = await gateway.stepsOf(parentId, parent, from, to);
+    const steps = (await gateway.stepsOf(parentId, parent, from, to)) ?? [];
     const found = steps.filter(([step]) => step.startsChild);
     const taken = found.slice(runs.length - query.limit).reverse();
     to = taken.length < found.length ? (taken.at(-1)?.[1] as number) : from;

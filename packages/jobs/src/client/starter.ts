@@ -12,9 +12,9 @@ import type { RunOptions } from '../types/job.js';
 import type { RunHandle } from '../types/run.js';
 import { handled } from '../values.js';
 import { Handle } from './handle.js';
+import { ItemReader } from './items.js';
 import type { Port } from './port.js';
 import { type RunRequest, toBatch, toRequest } from './requests.js';
-import { ItemReader } from './watch.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: RunStarter's overloads give callers the types
 type Any = any;
@@ -27,12 +27,12 @@ export class Starter implements RunStarter {
     this.#port = port;
   }
 
-  get(runId: string): RunHandle<Any> {
+  get(runId: string): RunHandle<Any, Any> {
     checkKey(runId, "A run's id");
     return new Handle(runId, this.#port, true);
   }
 
-  trigger(job: unknown, input?: unknown, options?: RunOptions): Promise<RunHandle<Any>> {
+  trigger(job: unknown, input?: unknown, options?: RunOptions): Promise<RunHandle<Any, Any>> {
     const port = this.#port;
     return port.asOne(() => port.start(this.#request(job, input, options), false), this.#handleOf);
   }
@@ -81,7 +81,7 @@ export class Starter implements RunStarter {
     await result;
   }
 
-  triggerBatch(job: unknown, inputs: Inputs, options?: RunOptions): Promise<RunHandle<Any>[]> {
+  triggerBatch(job: unknown, inputs: Inputs, options?: RunOptions): Promise<RunHandle<Any, Any>[]> {
     return this.#port.asOne(
       () => Promise.all(this.#port.startAll(this.#batch(job, inputs, options), false, job)),
       (started) => started.map(this.#handleOf),

@@ -1,14 +1,11 @@
 // Follows a run: read what is stored, and if there is nothing new, wait for the run to change.
 
 import { invalidOption } from '#core';
-import type { Encoded } from '../protocol.js';
 import { FEED_ROWS, readLog } from '../stored/log.js';
-import { endOf, finishedAtOf, type RunRecord, readValues, statusOf } from '../stored/record.js';
+import { endOf, finishedAtOf, type RunRecord, statusOf } from '../stored/record.js';
 import type { WatchEvent } from '../types/run.js';
-import { runError, show } from '../values.js';
+import { show } from '../values.js';
 import type { Gateway } from './gateway.js';
-
-const ENTRIES_PER_PAGE = 256;
 
 export async function pollEvents(
   gateway: Gateway,
@@ -62,44 +59,4 @@ async function eventsSince(
   }
   addStatus();
   return events;
-}
-
-export interface Page {
-  items: Encoded[];
-  position: number;
-  isOver: boolean;
-}
-
-/** Reads what a streaming job yields. Past the last item of a run that did not succeed, it throws. */
-export class ItemReader {
-  /** Read ahead, each with the position after it. */
-  private ahead: [item: Encoded, position: number][] = [];
-  private position = -1;
-
-  constructor(
-    private readonly runId: string,
-    private readonly pageSize: number,
-  ) {}
-
-  async read(gateway: Gateway, from: number, signal: AbortSignal | undefined): Promise<Page> {
-    if (from !== this.position) this.ahead = [];
-    for (let position = from; this.ahead.length === 0; ) {
-      const [runId, run] = await gateway.read(this.runId);
-      const [length, end] = [run.history?.[1] ?? 0, endOf(run.life)];
-      if (position < length) {
-        const to = Math.min(length, position + ENTRIES_PER_PAGE);
-        for (const [{ kind, input }, at] of await gateway.stepsOf(runId, run, position, to))
-          if (kind === 'yield') this.ahead.push([input as Encoded, at + 1]);
-        position = to;
-      } else if (end === undefined) await gateway.hold(runId, 'change', [run.revision], signal);
-      else if (end === 'succeeded') return { items: [], position, isOver: true };
-      else {
-        await readValues(run, gateway.rowsOf(runId));
-        throw runError(gateway.client, runId, [end, run.outcome as Encoded, run.job]);
-      }
-    }
-    const page = this.ahead.splice(0, this.pageSize);
-    this.position = page.at(-1)?.[1] as number;
-    return { items: page.map(([item]) => item), position: this.position, isOver: false };
-  }
 }

@@ -80,6 +80,13 @@ export class ReplayContext extends Context implements DurableContext {
     });
   }
 
+  onQuery(name: string, answer: (...args: never[]) => unknown): void {
+    checkKey(name, "A query's name");
+    if (typeof answer !== 'function') throw asOwn(notAFunction(`ctx.onQuery("${name}")`, answer));
+    this.#scope.queries ??= new Map();
+    this.#scope.queries.set(name, answer);
+  }
+
   continueAsNew(input?: unknown): Promise<never> {
     const scope = this.#scope;
     return scope.attempt(() => {

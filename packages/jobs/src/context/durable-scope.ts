@@ -1,6 +1,6 @@
 // The scope of one execution of a durable handler, in which everything is a step.
 
-import { type CallOptions, REFERENCE } from '#core';
+import { type CallOptions, CanceledError, REFERENCE } from '#core';
 import type { Work } from '../client/port.js';
 import { isStopping } from '../history/moves.js';
 import type { Step } from '../history/step.js';
@@ -17,6 +17,7 @@ export class DurableScope extends Scope {
   readonly execution: Execution;
   recordsInFlight = 0;
   hasEmitted = false;
+  queries?: Map<string, (...args: never[]) => unknown>;
   private spared?: Aborter;
 
   constructor(stage: Stage, host: ExecutionHost) {
@@ -58,6 +59,8 @@ export class DurableScope extends Scope {
   }
 
   emit(item: Encoded): void {
+    // The next generation would drop the item, and give its position to another.
+    if (this.execution.verdict) throw new CanceledError('The run has continued as new.');
     this.hasEmitted = true;
     this.execution.take({ kind: 'yield', name: '', input: item });
   }

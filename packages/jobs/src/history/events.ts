@@ -1,7 +1,20 @@
 // The events of one history: those that no wait has taken, and the token of each that has come.
 
 import Denque from 'denque';
+import { digest } from '#core';
 import { type EventEntry, Tag } from '../stored/entries.js';
+
+/** No other token starts so. */
+const KEYED = '=';
+
+/** The token of an event that is sent with an idempotency key. */
+export function keyedToken(name: string, key: string): string {
+  return KEYED + digest(JSON.stringify([name, key]));
+}
+
+export function isKeyed(token: string): boolean {
+  return token.startsWith(KEYED);
+}
 
 export class Events {
   waitingCount = 0;
@@ -30,12 +43,12 @@ export class Events {
     return queue.shift();
   }
 
-  /** What a new generation inherits: those that wait, and the latest tokens since `time`. */
+  /** What a new generation inherits: those that wait, and the latest unkeyed tokens since `time`. */
   toCarry(time: number, tokensMax: number): EventEntry[] {
     const whole = [...this.waiting.values()].flatMap((queue) => queue.toArray());
     const carried = new Set(whole.map(([, , token]) => token));
     const tokens = [...this.times]
-      .filter(([token, at]) => at >= time && !carried.has(token))
+      .filter(([token, at]) => at >= time && !carried.has(token) && !isKeyed(token))
       .slice(-tokensMax)
       .map(([token, at]): EventEntry => [Tag.event, at, token, '', undefined]);
     return [...tokens, ...whole];

@@ -84,7 +84,8 @@ export function nextMove(
 /** A stop does not wait for a stranger's end, which it cannot hasten. */
 function hasStepInFlight(history: History, stops: boolean): boolean {
   for (const { kind, name, details, isHeld, isWait } of history.open.values()) {
-    const isWatching = details?.isForeign || (kind === 'handle' && name === 'watch');
+    const isWatching =
+      details?.isForeign || (kind === 'handle' && (name === 'watch' || name === 'follow'));
     if (!isHeld && !isWait && !(stops && isWatching)) return true;
   }
   return false;

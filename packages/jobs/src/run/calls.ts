@@ -12,6 +12,7 @@ import {
 import type { Request } from '#runtime/extension';
 import { noSuchRun } from '../client/gateway.js';
 import { isRevivable, revive } from '../history/earlier.js';
+import { isKeyed } from '../history/events.js';
 import { isRecentlyPromised } from '../ids.js';
 import { FOREVER } from '../names.js';
 import type { Asker, CancelOrder, Encoded, Outcome, RunSpec, Wait } from '../protocol.js';
@@ -20,6 +21,7 @@ import { Tag } from '../stored/entries.js';
 import { endOf, isAtRest, statusOf } from '../stored/record.js';
 import { decode, encode, encodeError } from '../values.js';
 import { conflictOf, create, createAlias, isOwnParent, startedBy } from './creation.js';
+import { hasKeptEventKey } from './event-keys.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Parts } from './parts.js';
 import type { Residence } from './residence.js';
@@ -69,7 +71,7 @@ export class Calls {
     const { stored, parts } = this;
     const { record, exists } = stored;
     const { method, args } = request;
-    const [first, second, third] = args as [never, never, never];
+    const [first, second] = args as [never, never];
     if (parts.lacksHistory && (record.earlier || method === 'event' || method === 'cancel'))
       return this.serveAfter(request, parts.loadHistory());
     if (method === 'start') return this.start(request, first, second);
@@ -85,7 +87,7 @@ export class Calls {
       return this.cancelForParent(request, first);
     if (!exists) return this.awaitCreation(request);
     if (method === 'result') return this.result(request, first, second);
-    if (method === 'event') return this.addEvent(first, second, third);
+    if (method === 'event') return this.addEvent(request);
     if (method === 'resume') return this.resume(request, first, second);
     if (method === 'cancel') return this.cancel(first);
     if (method !== 'change' && method !== 'exists')
@@ -222,7 +224,7 @@ export class Calls {
       return life.attempt === 0 ? 'was refused for its input' : 'has been given up';
     const isExpired = life.cancelReason === undefined && clock.now() >= expiresAt;
     if (isExpired && !this.lifecycle.failedCleanup) return 'is past its "expiresAt"';
-    if (!record.isDurable && record.hasItems && record.isAwaited)
+    if (!record.isDurable && record.items && record.isAwaited)
       return 'is a plain job, and would yield again the items that its parent has taken';
     if (child === undefined) return undefined;
     if (!record.isDurable) return 'is a plain job, and starts new children when it is resumed';
@@ -270,7 +272,8 @@ export class Calls {
     return this.answerWith(request, this.parts.children.passOnCancel(force));
   }
 
-  private addEvent(token: string, name: string, payload: Encoded): void {
+  private addEvent(request: Request): unknown {
+    const [token, name, payload, isKnown] = request.args as [string, string, Encoded, boolean?];
     const { id, record, host, phase, clock } = this.stored;
     if (!record.isDurable) {
       throw new ValidationError(
@@ -279,7 +282,14 @@ export class Calls {
     }
     const { steps } = this.parts;
     const { events, waits } = steps.history;
-    if (events?.times.has(token)) return;
+    if (isKnown || events?.times.has(token)) return undefined;
+    // Only a history that does not start at 0 follows an earlier generation.
+    if (isKnown === undefined && isKeyed(token) && record.history?.[0]) {
+      const lookUp = async (): Promise<void> => {
+        request.args[3] = await hasKeptEventKey(this.stored, token);
+      };
+      return this.serveAfter(request, lookUp());
+    }
     if (phase === 'over')
       throw new ConflictError(
         `Run "${id}" has ended as ${statusOf(record)}, so the event "${name}" was not sent.`,
@@ -292,6 +302,7 @@ export class Calls {
     }
     steps.append([Tag.event, clock.now(), token, name, payload]);
     if (waits?.takerOf(name, () => false)) steps.setNews(true);
+    return undefined;
   }
 
   private settle([, nonce, id, round]: Asker, outcome: Outcome): void {

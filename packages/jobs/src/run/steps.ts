@@ -1,8 +1,9 @@
 // Writes a run's history, and keeps its sum in memory. An outcome is stored as it arrives, whether
 // or not the handler is loaded. What the handler is given, and when, follows `history/moves.ts`.
 
-import { LimitError } from '#core';
+import { LimitError, packRecord } from '#core';
 import { historyOf } from '../history/earlier.js';
+import { isKeyed } from '../history/events.js';
 import type { History } from '../history/history.js';
 import {
   isDeaf,
@@ -13,18 +14,19 @@ import {
   type Overdue,
 } from '../history/moves.js';
 import { isNote, type Step } from '../history/step.js';
-import { claimRow, FOREVER, RUN } from '../names.js';
+import { claimRow, FOREVER, ITEMS_PER_MARK, itemMarkRow, RUN } from '../names.js';
 import type { Asker, Encoded } from '../protocol.js';
 import type { StepRequest } from '../replay/host.js';
 import { type Entry, type Fault, type StepEntry, Tag } from '../stored/entries.js';
 import { emptyLog, HISTORY_ROWS, pushItem, seal } from '../stored/log.js';
 import { type RunFields, STEPS_SHOWN, type StepSummary } from '../stored/record.js';
 import { encodeError } from '../values.js';
+import { keepEventKeys } from './event-keys.js';
 import type { StoredRun } from './stored-run.js';
 
-type Own = 'nonce' | 'history' | 'steps' | 'hasItems' | 'seen' | 'hasNews' | 'stopped' | 'earlier';
+type Own = 'nonce' | 'history' | 'steps' | 'items' | 'seen' | 'hasNews' | 'stopped' | 'earlier';
 
-const STEP_BYTES = 500;
+export const STEP_BYTES = 500;
 const STEPS_PER_HEAP_CHECK = 4096;
 const UNSEALED_BYTES_MAX = 1536;
 /** For how long a new generation still knows an event that its sender may repeat. */
@@ -82,6 +84,7 @@ export class Steps {
     const { stored, history } = this;
     const log = stored.record.history ?? emptyLog();
     if (!stored.record.history) stored.set('history', log);
+    if (entry[0] === Tag.step && entry[4] === 'yield') this.countItem(log[1]);
     pushItem(log, entry);
     if (log[2] > UNSEALED_BYTES_MAX) {
       const [key, value] = seal(log, HISTORY_ROWS);
@@ -116,7 +119,6 @@ export class Steps {
     if (mode === 'cleanup' && history.held.length > 0) this.release();
     this.append(entry);
     stored.set('steps', id + 1);
-    if (kind === 'yield') stored.set('hasItems', true);
     const step = history.open.get(id);
     if (known) this.append(known);
     else if (step && !step.isHeld) this.start(step);
@@ -220,7 +222,8 @@ export class Steps {
   renew(): void {
     const { stored } = this;
     const since = stored.clock.now() - EVENT_MEMORY_MS;
-    const carried = this.history.events?.toCarry(since, EVENTS_REMEMBERED_MAX) ?? [];
+    const { events } = this.history;
+    const carried = events?.toCarry(since, EVENTS_REMEMBERED_MAX) ?? [];
     this.close();
     for (const key of this.rowKeys.splice(0)) stored.activation.rows.delete(key);
     stored.set('history', emptyLog(stored.record.history?.[1]));
@@ -229,6 +232,8 @@ export class Steps {
     this.history = historyOf(stored.record, []);
     this.isDeaf = false;
     for (const event of carried) this.append(event);
+    const isDropped = (token: string): boolean => !this.history.events?.times.has(token);
+    keepEventKeys(stored, [...(events?.times.keys() ?? [])].filter(isKeyed).filter(isDropped));
     this.noteCancel();
   }
 
@@ -246,6 +251,14 @@ export class Steps {
 
   targetOf(step: Step): string {
     return step.target(this.stored.record.nonce) as string;
+  }
+
+  /** An earlier version did not count its items, so readers go through such a history from its top. */
+  private countItem(position: number): void {
+    const { items = 0, earlier } = this.stored.record;
+    this.stored.set('items', items + 1);
+    if (items > 0 && items % ITEMS_PER_MARK === 0 && !earlier)
+      this.stored.activation.rows.add(itemMarkRow(items), packRecord([items, position]));
   }
 
   private checkRoom(count: number): void {

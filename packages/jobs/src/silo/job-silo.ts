@@ -23,6 +23,7 @@ import {
   DEDUPE,
   JOB_PREFIX,
   namesWithPrefix,
+  QUERY,
   QUEUE,
   QUEUE_PREFIX,
   RUN,
@@ -41,6 +42,7 @@ import { Dedupe } from './dedupe.js';
 import { News } from './news.js';
 import { checkJobsOptions, type JobsOptions, type JobsSettings } from './options.js';
 import { Pacer } from './pacer.js';
+import { Queries } from './queries.js';
 import { QueueReview } from './queue-review.js';
 import { RETENTION_CAPABILITY, Retention, retentionCapability } from './retention.js';
 import { SCHEDULE_PREFIX, Schedule, type ScheduleSpec, schedulesOf } from './schedule.js';
@@ -125,6 +127,7 @@ export class JobSilo implements Extension<JobsMetadata>, RunHost {
         create: (activation, stored) => new Run(this, activation, stored),
       },
       { name: QUEUE, create: (activation, stored) => new Queue(host, activation, stored) },
+      { name: QUERY, create: (activation) => new Queries(this, activation) },
       { name: DEDUPE, create: (activation, stored) => new Dedupe(this, activation, stored) },
       { name: SCHEDULE, create: (activation, stored) => new Schedule(host, activation, stored) },
     ];

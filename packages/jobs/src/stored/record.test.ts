@@ -7,6 +7,6 @@ test('every field of a run is stored', () => {
   for (const name of Object.keys(run)) run[name] = name;
   const phase = { tag: 'over', at: 1, to: 'failed', isKept: true };
   run.life = { phase, attempt: 3, forgiven: 2, cancelReason: 'why' };
-  expect(Object.keys(run)).toContain('hasItems');
+  expect(Object.keys(run)).toContain('items');
   expect(runFromFields(unpackRecord(packRun(run)))).toEqual(run);
 });

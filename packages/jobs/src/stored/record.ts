@@ -96,7 +96,8 @@ export class RunFields {
   nonce?: string;
   history?: Log<Entry>;
   steps?: number;
-  hasItems?: boolean;
+  /** How many it has yielded. */
+  items?: number;
   /** How many deliveries the handler has been given. Unset until it has run. */
   seen?: number;
   /** Something has come that only the handler, in memory, can decide about. */
@@ -133,7 +134,7 @@ function fieldsOf(run: RunRecord, life: unknown): unknown[] {
     run.isTriggered, run.isNamed, run.digest, run.creator, run.isParked, run.queue, run.ticket,
     run.place, run.feed, run.progress, run.subscribers, run.notAfter, run.expiresAt, run.dedupe,
     run.isUncancelable, run.owedStop, run.redo, run.stopped, run.stalls, run.round, run.orderToken,
-    run.outdatedSilos, run.aliasOf, run.earlier, run.hasItems,
+    run.outdatedSilos, run.aliasOf, run.earlier, run.items,
   ];
 }
 

@@ -11,6 +11,10 @@ export type RunArguments<Input> = undefined extends Input
 /** What a client and every job's `ctx` have in common. A job is given as itself or by name. */
 export interface RunStarter {
   /** Resolves once the run is stored. */
+  trigger<Input, Item, Output>(
+    job: StreamJob<Input, Item, Output>,
+    ...rest: RunArguments<NoInfer<Input>>
+  ): Promise<RunHandle<Output, Item>>;
   trigger<Input, Output>(
     job: Job<Input, Output>,
     ...rest: RunArguments<NoInfer<Input>>
@@ -39,6 +43,11 @@ export interface RunStarter {
     options?: RunOptions,
   ): AsyncIterableIterator<Item>;
 
+  triggerBatch<Input, Item, Output>(
+    job: StreamJob<Input, Item, Output>,
+    inputs: Iterable<NoInfer<Input>>,
+    options?: BatchOptions,
+  ): Promise<RunHandle<Output, Item>[]>;
   triggerBatch<Input, Output>(
     job: Job<Input, Output>,
     inputs: Iterable<NoInfer<Input>>,
@@ -75,7 +84,7 @@ export interface RunStarter {
   ): AsyncIterableIterator<Output>;
 
   /** A handle, at once. Whether the run exists shows when the handle is used. */
-  get<Output = unknown>(runId: string): RunHandle<Output>;
+  get<Output = unknown, Item = unknown>(runId: string): RunHandle<Output, Item>;
 }
 
 export interface RunFilter {

@@ -62,6 +62,15 @@ export interface DurableContext extends JobContext {
     event: string,
     options: { timeout?: Duration | undefined },
   ): Promise<Payload | undefined>;
+  /**
+   * Lets `handle.query(name, …args)` read this run's variables. `answer` runs on a replay of its
+   * own, so it cannot change the run. It takes no step, and waits for nothing.
+   *
+   * @example
+   * let stage = 'packing';
+   * ctx.onQuery('stage', () => stage);
+   */
+  onQuery<Args extends unknown[]>(name: string, answer: (...args: Args) => unknown): void;
   /** Starts the handler again with this input and an empty history. It only settles if refused. */
   continueAsNew(input?: unknown): Promise<never>;
 }

@@ -147,7 +147,19 @@ export interface WatchOptions {
   signal?: AbortSignal | undefined;
 }
 
-export interface RunHandle<Output = unknown> {
+export interface StreamOptions {
+  /** The position of the last item seen. Default: from the first, which is at 0. */
+  after?: number | undefined;
+  /** Ends the stream, with no error. The run goes on. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface SendOptions {
+  /** A later event of the same name, sent to this run with the same key, is dropped. */
+  idempotencyKey?: string | undefined;
+}
+
+export interface RunHandle<Output = unknown, Item = unknown> {
   readonly id: string;
   /** Rejects with `JobRunError` if the run fails or is canceled. `signal` only stops the wait. */
   result(options?: { signal?: AbortSignal | undefined }): Promise<Output>;
@@ -156,12 +168,21 @@ export interface RunHandle<Output = unknown> {
   history(options?: HistoryOptions): Promise<HistoryEntry[]>;
   /** The current status and its changes, with progress and logs from the oldest that is kept. */
   watch(options?: WatchOptions): AsyncIterableIterator<WatchEvent>;
+  /**
+   * What a streaming job has yielded, and then each new item, until the run ends. Past the last item
+   * of a run that did not succeed it throws `JobRunError`. Leaving does not cancel the run.
+   */
+  stream(options?: StreamOptions): AsyncIterableIterator<[position: number, item: Item]>;
+  /** What the function that a durable run gave to `ctx.onQuery` returns. It needs a host of the job. */
+  query<Answer = unknown>(name: string, ...args: unknown[]): Promise<Answer>;
+  /** The names that the run has given to `ctx.onQuery` so far, sorted. */
+  queries(): Promise<string[]>;
   /** For a durable run's `ctx.waitFor`. The event is kept until it is awaited. */
-  send(event: string, payload?: unknown): Promise<void>;
+  send(event: string, payload?: unknown, options?: SendOptions): Promise<void>;
   /** Resolves once the cancel is stored. It gives a failed run up. `force` ends the run at once. */
   cancel(options?: { force?: boolean | undefined }): Promise<void>;
   /** Starts a new run of the same job, with the same input. A failed durable run is given up. */
-  rerun(): Promise<RunHandle<Output>>;
+  rerun(): Promise<RunHandle<Output, Item>>;
   /** Gives a failed run a new set of attempts. A durable run does the steps in `info().redo` again. */
   resume(): Promise<void>;
 }
