@@ -93,6 +93,11 @@ export class StreamClosedError extends WindrowError {
   static override readonly code: string = 'STREAM_CLOSED';
 }
 
+/** A follower's next entry is gone, as its log was trimmed past it, cleared or deleted. */
+export class LogGapError extends WindrowError {
+  static override readonly code: string = 'LOG_GAP';
+}
+
 /** The activation has ended or was undone, so its code can no longer commit or call. */
 export class DeactivatedError extends WindrowError {
   static override readonly code: string = 'DEACTIVATED';
@@ -209,6 +214,7 @@ export const errorClasses: Readonly<Record<string, { prototype: WindrowError }>>
   JobRunError,
   JobTimeoutError,
   LimitError,
+  LogGapError,
   NonRetryableError,
   NotFoundError,
   OutcomeUnknownError,

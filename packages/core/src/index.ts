@@ -11,6 +11,7 @@ export * from './grain.js';
 export * from './headers.js';
 export * from './ids.js';
 export * from './ignore.js';
+export type * from './live.js';
 export * from './message-of.js';
 export * from './options.js';
 export * from './ports/clock.js';

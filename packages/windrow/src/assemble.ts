@@ -21,6 +21,7 @@ import {
   SiloRuntime,
   type SiloSettings,
   siloSettings,
+  watchReference,
 } from '#runtime';
 import type { Client, Silo, SiloStats, StopOptions } from './handles.js';
 import type { HostingOptions } from './options.js';
@@ -119,6 +120,7 @@ function clientOf(caller: Caller, close: () => Promise<void>): Client {
     jobs: createJobsClient(services),
     admin: new AdminClient(services, describeJobs),
     grain: ((type, key, options) => services.grain(type, key, options)) as Client['grain'],
+    watch: ((type, key, options) => watchReference(caller, type, key, options)) as Client['watch'],
     close,
   };
   return Object.assign(client, { [SERVICES]: services });

@@ -1,6 +1,6 @@
 // What `connect` and `startSilo` give.
 
-import type { CallOptions, Duration, GrainClass, GrainRef } from '#core';
+import type { CallOptions, Duration, GrainClass, GrainRef, LiveOptions, WatchRef } from '#core';
 import type { JobsClient, JobsStats } from '#jobs';
 import type * as runtime from '#runtime';
 
@@ -21,6 +21,12 @@ export interface Client {
    * @example await client.grain(Account, 'alice').deposit(5);
    */
   grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G>;
+  /**
+   * A `@readOnly` method's result: now, and whenever it changes. A slow reader skips to the latest.
+   *
+   * @example for await (const balance of client.watch(Account, 'alice').balance()) show(balance);
+   */
+  watch<G>(type: GrainClass<G> | string, key: string, options?: LiveOptions): WatchRef<G>;
   /** Fails the calls that are still waiting, and lets the process exit. */
   close(): Promise<void>;
 }

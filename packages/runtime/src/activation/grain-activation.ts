@@ -28,12 +28,14 @@ import type { GrainSilo, Receiver } from './parts.js';
 import { streamClosedError } from './streams.js';
 import { checkVersion, moveIfQuiet, passToLaterSilo, receiveUnknown } from './successor.js';
 import { fireDue } from './ticks.js';
+import { Watches } from './watches.js';
 
 /** What few activations have. */
 interface Extras {
   held?: Set<Incoming>;
   deactivation?: Deactivation;
   failedToActivate?: Failure;
+  watches?: Watches;
 }
 
 export function grainRecordType(type: GrainType, silo: GrainSilo): RecordType {
@@ -101,6 +103,10 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     return this.isRunning || this.instance.isKept;
   }
 
+  get isListenedTo(): boolean {
+    return Boolean(this.#extras?.watches?.count);
+  }
+
   get isRunning(): boolean {
     const mailbox = this.#runner?.mailbox;
     const endlessCount = this.instance.extras?.streams?.endlessCount ?? 0;
@@ -138,6 +144,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
         incoming.fail(streamClosedError(incoming));
     } else if (waitingCount >= limit) incoming.fail(mailboxFullError(this.record, limit));
     else if (extras?.kind === 'deliver') receiveDelivery(this, incoming);
+    else if (extras?.kind === 'watch') this.#watches.open(incoming);
     else if (extras?.kind === 'revoke') receiveRevocation(this, incoming);
     else {
       const method = this.type.methods.get(incoming.method);
@@ -171,6 +178,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     this.instance.end();
     this.#runner?.close(hint);
     for (const incoming of this.#extras?.held ?? []) this.turnAway(incoming, false, hint);
+    this.#extras?.watches?.close((incoming) => this.turnAway(incoming, false, hint));
     this.#extras?.deactivation?.close();
   }
 
@@ -178,6 +186,10 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     const failure = this.#extras?.failedToActivate;
     if (failure !== undefined) incoming.fail(failure.error);
     else incoming.refuse(hasStarted ? Answer.unknown : Answer.redirect, hint);
+  }
+
+  onChange(): void {
+    this.#extras?.watches?.onChange();
   }
 
   onIdle(runner: Runner): void {
@@ -194,6 +206,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     // A hook that fails ends the whole activation.
     if (phase !== 'active') return;
     this.instance = new Instance(this, old);
+    this.onChange();
     if (this.type.hasHook('onDeactivate', old.object)) {
       const turn = makeTurn(Mode.hook, {
         label: `${this.record.label}.onDeactivate`,
@@ -205,6 +218,11 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
       this.enqueue(turn);
     }
     this.#activate();
+  }
+
+  get #watches(): Watches {
+    this.#use().watches ??= new Watches(this);
+    return this.#use().watches as Watches;
   }
 
   #activate(): void {

@@ -27,8 +27,8 @@ export interface Target extends GrainIdentity {
   readonly holder: Holder | undefined;
   readonly options: CheckedOptions | undefined;
   readonly prototype: object | undefined;
-  /** Set on a one-way reference, which hands its calls here. */
-  readonly post: ((target: Target, method: string, args: unknown[]) => void) | undefined;
+  /** Set on a one-way reference, or one for subscriptions, which hands its calls here. */
+  readonly post: ((target: Target, method: string, args: unknown[]) => unknown) | undefined;
 }
 
 interface CheckedOptions extends Omit<GrainCallOptions, 'timeout'> {

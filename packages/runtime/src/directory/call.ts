@@ -15,6 +15,15 @@ export interface Link {
   /** Asks to hear `onFlushed` once every call sent on the route is accepted or refused. */
   flush(route: Route): void;
   probe(call: Call, trail: Trail): void;
+  /** Lets the grain push so much more to a subscription. */
+  grant(call: Call, creditBytes: number): void;
+}
+
+/** Hears what a grain pushes to a call that stays open. */
+export interface Subscriber {
+  /** Its call has had a push, and so no longer says where to go on from. */
+  readonly isUnderWay: boolean;
+  onPush(push: Uint8Array): void;
 }
 
 /** What a link tells the router. */
@@ -88,6 +97,7 @@ export class Call extends Expiring {
   ticket: unknown = undefined;
   /** The unanswered calls of the turn that made it. */
   siblings: Set<Call> | undefined = undefined;
+  subscriber: Subscriber | undefined = undefined;
   resolve!: (value: unknown) => void;
   reject!: (error: unknown) => void;
 

@@ -84,6 +84,10 @@ export class PeerLink implements Link, SocketListener {
     if (this.#written.get(call.id)) this.#writer?.write(Ask.probe, call.id, trail);
   }
 
+  grant(call: Call, creditBytes: number): void {
+    if (this.#written.get(call.id)) this.#writer?.write(Ask.credit, call.id, creditBytes);
+  }
+
   /** Its silo is gone. Answers may still arrive, but a call written now could only be lost. */
   retire(): void {
     this.#isRetired = true;
@@ -181,6 +185,8 @@ export class PeerLink implements Link, SocketListener {
       const call = this.#written.take(id as number);
       const hint = typeof payload === 'string' ? payload : undefined;
       if (call !== undefined) this.#events.onRefusal(call, tag, hint);
+    } else if (tag === Answer.push) {
+      this.#written.get(id as number)?.subscriber?.onPush(payload as Uint8Array);
     } else if (tag === Answer.flushed) {
       const route = this.#flushing.get(`${id}/${payload}`);
       this.#flushing.delete(`${id}/${payload}`);

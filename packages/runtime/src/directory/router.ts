@@ -149,7 +149,7 @@ export class Router implements LinkEvents {
     call.hasBeenLost ||= mayHaveRun;
     route.held ??= [];
     const kind = call.extras?.kind;
-    if (kind === 'next' || kind === 'close') {
+    if (kind === 'next' || kind === 'close' || call.subscriber?.isUnderWay) {
       const message = `The stream ${call.label} ended, as its grain moved or was lost. Open it again.`;
       this.#endings.fail(call, new StreamClosedError(message));
     } else if (mayHaveRun && !call.isRetryable) {

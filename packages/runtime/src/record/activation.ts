@@ -6,6 +6,8 @@ import type { Incoming } from './incoming.js';
 export interface Activation {
   /** Whether to put off idle collection. */
   readonly isBusy: boolean;
+  /** Whether it has subscribers, who would bring it straight back if it were collected. */
+  readonly isListenedTo?: boolean;
   /** Whether `TestCluster` must wait for it before time moves on. */
   readonly isRunning: boolean;
   /** Whether it has nothing that a move to another silo would cut short. */

@@ -19,6 +19,8 @@ export interface Origin {
   /** What ends each of its streams. Called if the caller is gone, or has stopped answering. */
   readonly closeListeners: Set<() => void>;
   answer(incoming: Incoming): void;
+  /** Sends to a subscription, whose call stays open. */
+  push?(incoming: Incoming, bytes: Uint8Array): void;
   refuse(incoming: Incoming, refusal: Refusal, hint: string | undefined): void;
 }
 
@@ -26,6 +28,7 @@ export interface Origin {
 export interface Handler {
   onCancel(): void;
   onProbe?(trail: Trail): void;
+  onCredit?(creditBytes: number): void;
 }
 
 export class Incoming implements Waiter {

@@ -147,6 +147,10 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     return isChanging || this.#hasUnfinishedWork || this.#activation?.isBusy === true;
   }
 
+  get isCollectable(): boolean {
+    return !this.isBusy && !this.#activation?.isListenedTo;
+  }
+
   get isAtWork(): boolean {
     return this.isServing ? this.#activation?.isRunning === true : this.#phase !== Phase.closed;
   }
@@ -276,8 +280,8 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
       this.announce('stirred');
       this.#activation?.wake();
     } else if (this.activeAt + this.#idleMs <= now) {
-      if (this.isBusy) this.activeAt = now;
-      else this.stop('idle');
+      if (this.isCollectable) this.stop('idle');
+      else this.activeAt = now;
     }
     this.#setAlarm();
   }

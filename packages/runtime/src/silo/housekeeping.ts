@@ -68,7 +68,7 @@ export class Housekeeping {
     const now = systemClock.monotonic();
     if (now - this.#shedAt < HEAP_CHECK_GAP_MS || environment.heapPressure() < HEAP_PRESSURE_MAX)
       return;
-    const idle = this.#records.all().filter((record) => !record.isBusy);
+    const idle = this.#records.all().filter((record) => record.isCollectable);
     idle.sort((a, b) => a.activeAt - b.activeAt);
     const chosen = idle.slice(0, Math.ceil(idle.length / 2));
     if (now - this.#shedAt > 60_000 && chosen.length > 0) {

@@ -14,6 +14,7 @@ import type { Call, Link, Route } from '../directory/call.js';
 import { Incoming, type Origin } from '../record/incoming.js';
 import type { SiloParts } from '../record/silo-parts.js';
 import { CallTable } from '../transport/call-table.js';
+import { isSubscription } from '../transport/credit.js';
 import { FrameWriter } from '../transport/frame-writer.js';
 import {
   Answer,
@@ -64,6 +65,10 @@ export class RemoteOrigin implements Origin, SocketListener {
   answer(incoming: Incoming): void {
     count(this.#silo, incoming);
     this.#write(incoming, incoming.verdict, incoming.payload, incoming.payloadBytes);
+  }
+
+  push({ ticket }: Incoming, bytes: Uint8Array): void {
+    this.#send(Answer.push, ticket, bytes, bytes.length);
   }
 
   refuse(incoming: Incoming, refusal: Refusal, hint: string | undefined): void {
@@ -135,6 +140,10 @@ export class RemoteOrigin implements Origin, SocketListener {
         const incoming = this.#unanswered.get(fields[at + 1] as number);
         incoming?.handler?.onProbe?.(fields[at + 2] as Trail);
         at += 3;
+      } else if (tag === Ask.credit) {
+        const incoming = this.#unanswered.get(fields[at + 1] as number);
+        incoming?.handler?.onCredit?.(Number(fields[at + 2]));
+        at += 3;
       } else if (tag === Ask.ping) {
         this.#writer.write(Answer.pong, null, null);
         at += 1;
@@ -189,9 +198,13 @@ export class RemoteOrigin implements Origin, SocketListener {
   #write(incoming: Incoming, tag: number, payload: unknown, sizeBytes: number): void {
     const isHeld = this.#unanswered.take(incoming.ticket as number) !== undefined;
     if (isHeld) this.#records.heldCalls.remove(incoming.sizeBytes);
+    this.#send(tag, incoming.ticket, payload, sizeBytes);
+  }
+
+  #send(tag: number, id: unknown, payload: unknown, sizeBytes: number): void {
     if (!this.#isOpen) return;
     const writer = this.#writer;
-    writer.fields.push(tag, incoming.ticket, payload);
+    writer.fields.push(tag, id, payload);
     writer.wrote(sizeBytes);
     if (!writer.isCongested) return;
     // A caller that does not read its answers is not listened to.
@@ -256,6 +269,14 @@ export class LocalOrigin implements Origin, Link {
     (call.ticket as Incoming).handler?.onProbe?.(trail);
   }
 
+  grant(call: Call, creditBytes: number): void {
+    (call.ticket as Incoming).handler?.onCredit?.(creditBytes);
+  }
+
+  push({ ticket }: Incoming, bytes: Uint8Array): void {
+    (ticket as Call).subscriber?.onPush(bytes);
+  }
+
   answer(incoming: Incoming): void {
     count(this.#silo, incoming);
     // A refusal takes no turn, so a caller that keeps trying would never let the event loop go.
@@ -279,7 +300,7 @@ export class LocalOrigin implements Origin, Link {
 
 function count({ counters, systemClock }: SiloParts, incoming: Incoming): void {
   const { type, extras, verdict, arrivedAt } = incoming;
-  if (isSystemType(type) || extras?.kind === 'wake') return;
+  if (isSystemType(type) || extras?.kind === 'wake' || isSubscription(extras?.kind)) return;
   const hasFailed = verdict === Answer.error || verdict === Answer.storedError;
   counters.onCall(systemClock.monotonic() - arrivedAt, hasFailed);
 }

@@ -2,6 +2,7 @@
 
 import type { Headers } from '#core';
 import type { CallSource, Claim } from '../extension.js';
+import type { SubscriptionKind } from './credit.js';
 
 export const PROTOCOL_VERSION = 2;
 
@@ -19,6 +20,8 @@ export const Ask = {
   /** id, trail */
   probe: 4,
   ping: 5,
+  /** id, bytes: a subscription has room for so much more. */
+  credit: 6,
 } as const;
 
 /** Silo to caller. Each is followed by two fields. */
@@ -40,6 +43,8 @@ export const Answer = {
   goodbye: 8,
   /** id, error: it is the outcome of the call's key, or what a web call's turn threw. Only for those. */
   storedError: 9,
+  /** id, bytes: news for a subscription, whose call stays open. */
+  push: 10,
 } as const;
 
 export type Verdict = (typeof Answer)['value' | 'error' | 'stream' | 'storedError'];
@@ -47,8 +52,8 @@ export type Refusal = (typeof Answer)['redirect' | 'unknown'];
 
 /** What few calls have. */
 export interface CallExtras {
-  /** Other than a method call: a wake, durable messages, a revocation, or a stream's next or end. */
-  kind?: 'wake' | 'deliver' | 'revoke' | 'next' | 'close';
+  /** Other than a method call: a wake, durable messages, a stream's next item, and so on. */
+  kind?: 'wake' | 'deliver' | 'revoke' | 'next' | 'close' | SubscriptionKind;
   headers?: Headers;
   /** Left out for a client. */
   source?: CallSource;
