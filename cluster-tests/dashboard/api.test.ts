@@ -117,7 +117,7 @@ describe('the API', () => {
     ['run', undefined, 400, '"id"'],
     ['run/history?id=a&cursor=-1', undefined, 400, '"cursor"'],
     ['grain?grain=Nope&key=a', undefined, 404, 'Note'],
-    ['runs', '{', 400, 'must be JSON'],
+    ['runs', '{', 400, 'is not JSON'],
     ['runs', 'null', 400, 'an object'],
     ['runs', { job: 5 }, 400, '"job"'],
     ['runs', { job: 'Echo', delay: 'soon' }, 400, 'delay'],

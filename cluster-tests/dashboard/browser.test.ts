@@ -81,7 +81,7 @@ test('a run is followed from its trigger, through suspended, to its result', asy
   await sees(page, 'No run matches.');
   await submit(page, 'Trigger', { Input: '{amount: 21}', 'Run id': 'order-1' });
   const dialog = page.getByRole('dialog');
-  await sees(dialog, 'Input must be JSON');
+  await sees(dialog, 'The input is not JSON');
   await dialog.getByLabel('Input').fill('{"amount": 21}');
   await button(dialog, 'Trigger').click();
 

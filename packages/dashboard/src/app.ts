@@ -4,11 +4,15 @@ import { Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { etag } from 'hono/etag';
 import type { Client } from '#windrow';
+import { bulkRoutes } from './bulk-routes.js';
 import { answer, answerError, refuse } from './exchange.js';
 import { grainRoutes } from './grain-routes.js';
 import { requireToken, strictHeaders } from './guard.js';
 import type { Monitor } from './monitor.js';
+import { answerOnce } from './once.js';
+import { giveUpInOutage } from './outage.js';
 import { readPage } from './page.js';
+import { queueRoutes } from './queue-routes.js';
 import { runRoutes } from './run-routes.js';
 
 const BODY_MEBIBYTES_MAX = 16;
@@ -19,7 +23,12 @@ const FILES = [
   ['/icon.svg', 'icon.svg', 'image/svg+xml'],
 ] as const;
 
-export function createApp(client: Client, monitor: Monitor, token: string): Hono {
+export function createApp(
+  client: Client,
+  monitor: Monitor,
+  token: string,
+  closing: AbortSignal,
+): Hono {
   const app = new Hono();
   app.use(strictHeaders);
   app.use(
@@ -32,7 +41,12 @@ export function createApp(client: Client, monitor: Monitor, token: string): Hono
     }),
   );
   app.get('/api/overview', (context) => answer(context, monitor.overview));
-  app.route('/api', runRoutes(client.jobs));
+  app.get('/api/health', (context) => answer(context, monitor.health));
+  app.get('/api/*', giveUpInOutage(monitor));
+  app.post('/api/*', answerOnce());
+  app.route('/api', runRoutes(client));
+  app.route('/api', bulkRoutes(client.jobs, closing));
+  app.route('/api', queueRoutes(client.jobs));
   app.route('/api', grainRoutes(client.admin));
 
   for (const [path, file, type] of FILES) {

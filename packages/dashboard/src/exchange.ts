@@ -3,14 +3,8 @@
 
 import type { Context } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import {
-  checkOptionNames,
-  invalidOption,
-  maskText,
-  messageOf,
-  ValidationError,
-  WindrowError,
-} from '#core';
+import { checkOptionNames, invalidOption, maskText, messageOf, WindrowError } from '#core';
+import { exactJson, type Parser } from '#windrow/variables';
 import { type Json, toDisplayJson } from './display.js';
 
 export const PAGE_SIZE = 50;
@@ -29,6 +23,7 @@ const STATUS_OF_CODE: Record<string, ContentfulStatusCode> = {
   OVERLOADED: 503,
   STORE_UNAVAILABLE: 503,
   CALL_TIMEOUT: 504,
+  OUTCOME_UNKNOWN: 504,
 };
 
 export function answer(context: Context, value: unknown = {}): Response {
@@ -45,8 +40,21 @@ export function refuse(
 }
 
 export function answerError(error: unknown, context: Context): Response {
-  const code = error instanceof WindrowError ? error.code : 'INTERNAL';
+  const code = codeOf(error);
   return refuse(context, STATUS_OF_CODE[code] ?? 500, code, messageOf(error));
+}
+
+/** Whether it shows that the cluster is not answering. */
+export function isUnanswered(error: unknown): boolean {
+  return (STATUS_OF_CODE[codeOf(error)] ?? 500) > 500;
+}
+
+function codeOf(error: unknown): string {
+  return error instanceof WindrowError ? error.code : 'INTERNAL';
+}
+
+export function clipped(text: string, lengthMax: number): string {
+  return text.length <= lengthMax ? text : `${text.slice(0, lengthMax).toWellFormed()}…`;
 }
 
 /** A user's value, in which `undefined` and `null` differ. */
@@ -71,7 +79,8 @@ export class Fields {
   }
 
   static async of({ req }: Context, names: string[]): Promise<Fields> {
-    const values = req.method === 'POST' ? parseBody(await req.text()) : req.query();
+    const isPost = req.method === 'POST';
+    const values = isPost ? exactJson(await req.text(), "The request's body") : req.query();
     checkOptionNames(values, names, req.path);
     return new Fields(values as Record<string, unknown>);
   }
@@ -90,6 +99,17 @@ export class Fields {
     return this.value(name) === undefined ? undefined : this.text(name);
   }
 
+  parsed<Value>(name: string, parse: Parser<Value>): Value | undefined {
+    const text = this.optionalText(name);
+    return text === undefined ? undefined : parse(text.trim(), `"${name}"`);
+  }
+
+  /** A value, or its text in the field `NAMEJson`, which a browser could not parse exactly. */
+  json(name: string): unknown {
+    const text = this.optionalText(`${name}Json`);
+    return text === undefined ? this.value(name) : exactJson(text, `The ${name}`);
+  }
+
   flag(name: string): boolean {
     const value = this.value(name) ?? false;
     if (typeof value === 'boolean') return value;
@@ -100,13 +120,5 @@ export class Fields {
     const text = this.optionalText(name) ?? '0';
     if (/^\d{1,15}$/.test(text)) return Number(text);
     throw invalidOption(`"${name}"`, 'a whole number', text);
-  }
-}
-
-function parseBody(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new ValidationError(`The request's body must be JSON: ${messageOf(error)}`);
   }
 }

@@ -3,6 +3,7 @@
 import { Hono } from 'hono';
 import type { Admin, PageOptions } from '#windrow';
 import { answer, Fields, PAGE_SIZE, payload, preview } from './exchange.js';
+import { silentAmong } from './monitor.js';
 import type { Grains } from './wire.js';
 
 const BUSIEST_COUNT = 20;
@@ -59,8 +60,9 @@ function pageOf(fields: Fields): PageOptions {
 }
 
 async function describeGrains(admin: Admin): Promise<Grains> {
-  const [types, silos, quarantined] = await Promise.all([
+  const [types, members, silos, quarantined] = await Promise.all([
     admin.grainTypes(),
+    admin.silos(),
     admin.stats({ busiest: true }),
     admin.quarantined(),
   ]);
@@ -74,5 +76,6 @@ async function describeGrains(admin: Admin): Promise<Grains> {
       .sort((a, b) => b.calls - a.calls)
       .slice(0, BUSIEST_COUNT),
     quarantined,
+    silent: silentAmong(members, silos),
   };
 }

@@ -43,7 +43,8 @@ export async function startDashboard(
   checkSettings(client, host, port, token);
 
   const monitor = new Monitor(client.admin);
-  const app = createApp(client, monitor, token);
+  const ending = new AbortController();
+  const app = createApp(client, monitor, token, ending.signal);
   // By default the adapter replaces the application's global Request and Response.
   const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
   await once(server.listen(port, host), 'listening').catch((cause: unknown) => {
@@ -57,6 +58,7 @@ export async function startDashboard(
 
   const close = async (): Promise<void> => {
     monitor.stop();
+    ending.abort();
     const closed = once(server.close(), 'close');
     server.closeAllConnections();
     await closed;

@@ -1,7 +1,7 @@
 // Turns two readings of the silos' counters into rates and percentiles.
 
 import { BUCKET_BOUNDS_MS, type SiloStats } from '#windrow';
-import type { Sample } from './wire.js';
+import type { Figures } from './wire.js';
 
 export interface Reading {
   at: number;
@@ -19,7 +19,7 @@ export function perSecond(intervals: Interval[], count: (stats: SiloStats) => nu
   return rounded(rate);
 }
 
-export function sampleOf(at: number, intervals: Interval[]): Sample {
+export function sampleOf(at: number, intervals: Interval[]): Figures & { at: number } {
   const latency = bucketsOf(intervals, 'latency');
   const lateness = bucketsOf(intervals, 'lateness');
   return {

@@ -1,50 +1,64 @@
-// The API for runs and queues. Reads go to the store, so looking at a run never wakes it.
+// The API for runs. Reads go to the store, so looking at a run never wakes it.
 
 import { Hono } from 'hono';
-import { maskErrorsAndHeaders, maskSecrets, messageOf } from '#core';
-import type { HistoryEntry, JobsClient, RunInfo, RunStatus, WatchEvent } from '#windrow';
-import { answer, Fields, PAGE_SIZE, payload, preview } from './exchange.js';
+import { maskErrorsAndHeaders, maskSecrets, messageOf, NotFoundError } from '#core';
+import { RUN } from '#jobs/names';
+import type { Client, HistoryEntry, JobsClient, RunHandle, RunInfo, WatchEvent } from '#windrow';
+import { RUN_ACTIONS } from '#windrow/run-actions';
+import { duration, NO_PAYLOAD, wholeNumber } from '#windrow/variables';
+import { answer, clipped, Fields, PAGE_SIZE, payload, preview } from './exchange.js';
+import { keyOf } from './once.js';
+import { FILTER_NAMES, filterOf } from './run-filter.js';
 
 const HISTORY_PAGE_SIZE = 100;
+const HISTORY_PAGE_SIZE_MAX = 1_000;
 const ERROR_LENGTH_MAX = 300;
+const INPUT_LENGTH_MAX = 80;
 const PAYLOAD_NAMES = ['input', 'value', 'payload', 'result', 'error'];
 
-export function runRoutes(jobs: JobsClient): Hono {
+export function runRoutes({ jobs, admin }: Client): Hono {
   const routes = new Hono();
 
   routes.get('/jobs', async (context) => answer(context, await jobs.counts()));
 
   routes.get('/runs', async (context) => {
-    const fields = await Fields.of(context, ['job', 'status', 'parentId', 'cursor']);
-    const { runs, cursor } = await jobs.page({
-      job: fields.optionalText('job'),
-      status: fields.optionalText('status') as RunStatus | undefined,
-      parentId: fields.optionalText('parentId'),
-      cursor: fields.optionalText('cursor'),
-      limit: PAGE_SIZE,
-    });
-    return answer(context, { items: runs.map(summarize), cursor });
+    const fields = await Fields.of(context, [...FILTER_NAMES, 'cursor']);
+    const range = { cursor: fields.optionalText('cursor'), limit: PAGE_SIZE };
+    const { runs, cursor } = await jobs.page({ ...filterOf(fields), ...range });
+    const items = (await withPauses(jobs, runs)).map(summarize);
+    return answer(context, { items, cursor });
   });
 
   routes.post('/runs', async (context) => {
-    const fields = await Fields.of(context, ['job', 'input', 'id', 'delay']);
-    const options = { id: fields.optionalText('id'), delay: fields.optionalText('delay') };
-    const { id } = await jobs.trigger(fields.text('job'), fields.value('input'), options);
-    return answer(context, { id });
+    const fields = await Fields.of(context, ['job', 'input', 'inputJson', 'id', 'delay']);
+    const [job, input, given] = [
+      fields.text('job'),
+      fields.json('input'),
+      fields.optionalText('id'),
+    ];
+    const delay = fields.parsed('delay', duration(0));
+    const isNew = given === undefined || !(await exists(jobs.get(given)));
+    const { id } = await jobs.trigger(job, input, { id: given ?? keyOf(context), delay });
+    return answer(context, { id, isNew });
   });
 
   routes.get('/run', async (context) => {
-    const run = await jobs.get((await Fields.of(context, ['id'])).text('id')).info();
-    return answer(context, { ...run, input: payload(run.input), result: payload(run.result) });
+    const handle = jobs.get((await Fields.of(context, ['id'])).text('id'));
+    const [info, quarantined] = await Promise.all([handle.info(), admin.quarantined()]);
+    const [run] = await withPauses(jobs, [info]);
+    const isQuarantined = quarantined.some(({ grain, key }) => grain === RUN && key === info.id);
+    const values = { input: payload(info.input), result: payload(info.result) };
+    return answer(context, { ...run, ...values, isQuarantined });
   });
 
   routes.get('/run/history', async (context) => {
-    const fields = await Fields.of(context, ['id', 'cursor']);
-    const range = { from: fields.position('cursor'), limit: HISTORY_PAGE_SIZE + 1 };
+    const fields = await Fields.of(context, ['id', 'cursor', 'limit']);
+    const size = fields.parsed('limit', wholeNumber(1, HISTORY_PAGE_SIZE_MAX)) ?? HISTORY_PAGE_SIZE;
+    const range = { from: fields.position('cursor'), limit: size + 1 };
     const entries = await jobs.get(fields.text('id')).history(range);
     return answer(context, {
-      items: entries.slice(0, HISTORY_PAGE_SIZE).map(previewEntry),
-      cursor: entries[HISTORY_PAGE_SIZE]?.index.toString(),
+      items: entries.slice(0, size).map(previewEntry),
+      cursor: entries[size]?.index.toString(),
     });
   });
 
@@ -60,8 +74,8 @@ export function runRoutes(jobs: JobsClient): Hono {
 
   routes.post('/run/cancel', async (context) => {
     const fields = await Fields.of(context, ['id', 'force']);
-    await jobs.get(fields.text('id')).cancel({ force: fields.flag('force') });
-    return answer(context);
+    const run = jobs.get(fields.text('id'));
+    return answer(context, await RUN_ACTIONS.cancel.act(run, { force: fields.flag('force') }));
   });
 
   routes.post('/run/rerun', async (context) => {
@@ -75,25 +89,38 @@ export function runRoutes(jobs: JobsClient): Hono {
   });
 
   routes.post('/run/send', async (context) => {
-    const fields = await Fields.of(context, ['id', 'event', 'payload']);
-    await jobs.get(fields.text('id')).send(fields.text('event'), fields.value('payload'));
+    const fields = await Fields.of(context, ['id', 'event', 'payload', 'payloadJson']);
+    const run = jobs.get(fields.text('id'));
+    const once = { idempotencyKey: keyOf(context) };
+    await run.send(fields.text('event'), fields.json('payload') ?? NO_PAYLOAD, once);
     return answer(context);
   });
-
-  routes.get('/queues', async (context) => answer(context, await jobs.queues()));
-
-  for (const action of ['pause', 'resume'] as const) {
-    routes.post(`/queue/${action}`, async (context) => {
-      await jobs.queue((await Fields.of(context, ['name'])).text('name'))[action]();
-      return answer(context);
-    });
-  }
 
   return routes;
 }
 
+function exists(run: RunHandle): Promise<boolean> {
+  return run.info().then(
+    () => true,
+    (error: unknown) => (error instanceof NotFoundError ? false : Promise.reject(error)),
+  );
+}
+
+async function withPauses(jobs: JobsClient, runs: RunInfo[]): Promise<RunInfo[]> {
+  const isQueued = runs.some(({ queue, finishedAt }) => queue !== undefined && !finishedAt);
+  const paused = isQueued ? (await jobs.queues()).filter((queue) => queue.paused) : [];
+  return runs.map((run) => ({
+    ...run,
+    isQueuePaused: paused.some(({ name }) => name === run.queue),
+  }));
+}
+
 function summarize({ input, result, headers, error, ...facts }: RunInfo): object {
-  return { ...facts, error: error && messageOf(maskSecrets(error)).slice(0, ERROR_LENGTH_MAX) };
+  return {
+    ...facts,
+    input: input === undefined ? null : clipped(JSON.stringify(payload(input)), INPUT_LENGTH_MAX),
+    error: error && clipped(messageOf(maskSecrets(error)), ERROR_LENGTH_MAX),
+  };
 }
 
 function previewEntry({ encoded, ...entry }: HistoryEntry): object {

@@ -14,9 +14,13 @@ export type Shown<T> = unknown extends T
         ? { [Key in keyof T]: Shown<T[Key]> }
         : T;
 
-export type Run = Shown<windrow.RunInfo>;
-export type RunSummary = Omit<Run, 'input' | 'result' | 'error' | 'headers'> & {
-  /** The start of the error's message. */
+type RunFacts = Shown<windrow.RunInfo> & { isQueuePaused: boolean };
+
+export type Run = RunFacts & { isQuarantined: boolean };
+export type RunSummary = Omit<RunFacts, 'input' | 'result' | 'error' | 'headers'> & {
+  /** The start of its text. */
+  input: string | null;
+  /** The start of its message. */
   error: string | null;
 };
 export type HistoryEntry = Shown<windrow.HistoryEntry>;
@@ -33,8 +37,7 @@ export interface Page<Item> {
 }
 
 /** The cluster over one sampling period. A time is `null` if nothing was timed. */
-export interface Sample {
-  at: number;
+export interface Figures {
   callsPerSecond: number;
   failedCallsPerSecond: number;
   succeededRunsPerSecond: number;
@@ -45,16 +48,48 @@ export interface Sample {
   lateness99Ms: number | null;
 }
 
+/** It has no figures if nothing answered. */
+export interface Sample extends Partial<Figures> {
+  at: number;
+  /** What did not answer, so that the figures are not of the whole cluster. */
+  missing: string | null;
+}
+
+export interface Health {
+  outage: { since: number; cause: string } | null;
+  /** The silos that do not answer. */
+  silent: string[];
+}
+
+export interface Bulk {
+  id: string;
+  action: 'resume' | 'cancel';
+  status: 'counted' | 'running' | 'completed' | 'stopped';
+  total: number;
+  jobs: [job: string, count: number][];
+  /** How many runs have had each outcome so far. */
+  outcomes: Record<string, number>;
+  /** The first few that were passed over or refused. */
+  exceptions: { id: string; outcome: string; reason: string }[];
+  /** Why it stopped by itself. */
+  problem: string | null;
+}
+
 export type Silo = Shown<windrow.SiloInfo> & {
   /** `null` if the silo did not answer. */
-  load: { callsPerSecond: number; heapPressure: number; attemptsRunning: number } | null;
+  load: {
+    callsPerSecond: number;
+    heapPressure: number;
+    attemptsRunning: number;
+    rebalanced: number;
+  } | null;
 };
 
 export interface SiloEvent {
   at: number;
   siloId: string;
-  /** `'died'`: a peer evicted it. */
-  kind: 'joined' | 'left' | 'died';
+  /** `'died'`: it lost its lease. `'gone'`: the peers that would know have not answered. */
+  kind: 'joined' | 'left' | 'died' | 'gone';
 }
 
 export interface Overview {
@@ -70,4 +105,6 @@ export interface Grains {
   types: { name: string; methods: string[]; activations: number }[];
   busiest: { grain: string; key: string; calls: number; siloId: string }[];
   quarantined: windrow.GrainName[];
+  /** The silos whose activations are left out, since they did not answer. */
+  silent: string[];
 }

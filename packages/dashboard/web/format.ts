@@ -15,21 +15,29 @@ const UNITS: [name: string, sizeMs: number][] = [
 export const count: (value: number) => string = whole.format;
 export const rate: (value: number) => string = rough.format;
 
-function unitOf(lengthMs: number): [name: string, sizeMs: number] {
-  return UNITS.find(([, sizeMs]) => lengthMs >= sizeMs) ?? ['ms', 1];
+export function plural(size: number, one: string, many = `${one}s`): string {
+  return `${count(size)} ${size === 1 ? one : many}`;
 }
 
+/** From a minute up it has two units, and is cut, so that 88 minutes is never "1 h" or "2 h". */
 export function duration(lengthMs: number): string {
-  const [name, sizeMs] = unitOf(lengthMs);
+  const index = UNITS.findIndex(([, sizeMs]) => lengthMs >= sizeMs);
+  const [name, sizeMs] = UNITS[index] ?? ['ms', 1];
   const amount = Math.max(0, lengthMs) / sizeMs;
-  return `${amount < 10 ? Number(amount.toPrecision(2)) : count(Math.round(amount))} ${name}`;
+  const finer = index < 0 ? undefined : UNITS[index + 1];
+  if (finer === undefined) {
+    return `${amount < 10 ? Number(amount.toPrecision(2)) : Math.floor(amount)} ${name}`;
+  }
+  const rest = Math.floor((lengthMs % sizeMs) / finer[1]);
+  return `${count(Math.floor(amount))} ${name}${rest > 0 ? ` ${rest} ${finer[0]}` : ''}`;
 }
 
 export function relative(time: string | number): string {
   const aheadMs = new Date(time).getTime() - Date.now();
   if (Math.abs(aheadMs) < 1_000) return 'now';
-  const [name, sizeMs] = unitOf(Math.abs(aheadMs));
-  const length = `${count(Math.round(Math.abs(aheadMs) / sizeMs))} ${name}`;
+  // Past ten minutes, seconds would only flicker.
+  const stepMs = Math.abs(aheadMs) < 600_000 ? 1_000 : 60_000;
+  const length = duration(Math.round(Math.abs(aheadMs) / stepMs) * stepMs);
   return aheadMs > 0 ? `in ${length}` : `${length} ago`;
 }
 
@@ -52,8 +60,8 @@ export function fieldsOf(value: Json | undefined): Record<string, Json | undefin
 }
 
 export function valueText(value: Json, indent = 2): string {
-  const { $clipped } = fieldsOf(value);
-  if (typeof $clipped === 'string') return `${$clipped}…`;
+  const { $clipped, length } = fieldsOf(value);
+  if (typeof $clipped === 'string') return `${$clipped}… (cut short, of ${length} characters)`;
   return JSON.stringify(value, null, indent).replace(
     /\{\s*"\$undefined": ?true\s*\}/g,
     'undefined',
@@ -63,6 +71,11 @@ export function valueText(value: Json, indent = 2): string {
 export function errorText(error: Json): string {
   const { name, message } = fieldsOf(error);
   return typeof message === 'string' ? `${name}: ${message}` : valueText(error, 0);
+}
+
+export function isCancel(error: Json): boolean {
+  const { code, status } = fieldsOf(error);
+  return code === 'CANCELED' || (code === 'JOB_RUN' && status === 'canceled');
 }
 
 export function scheduleText({ cron, timeZone, every }: Reminder['schedule']): string {

@@ -3,13 +3,16 @@
 import type { VNode } from 'preact';
 import type { RunCounts } from '#windrow';
 import type { DeadLetter, Page } from '../../src/wire.js';
-import { act, useLive } from '../api.js';
-import { count, errorText } from '../format.js';
-import { Action } from '../parts/actions.js';
+import { count } from '../format.js';
+import { useList, useLive } from '../live.js';
+import { Action, type Post } from '../parts/actions.js';
 import { countRuns } from '../parts/counts.js';
-import { Card, type Column, Header, Loaded, Pager, Table, usePaging } from '../parts/layout.js';
-import { GrainLink, InlineValue, Time } from '../parts/values.js';
-import { linkTo } from '../route.js';
+import { Card, Header } from '../parts/layout.js';
+import { GrainLink } from '../parts/links.js';
+import { PagedTable } from '../parts/pager.js';
+import type { Column } from '../parts/table.js';
+import { InlineFailure, InlineValue, Time } from '../parts/values.js';
+import { linkTo, type Route } from '../route.js';
 
 const COLUMNS: Column<DeadLetter>[] = [
   [
@@ -28,32 +31,33 @@ const COLUMNS: Column<DeadLetter>[] = [
     ({ args, error }) => (
       <>
         <InlineValue value={args} />
-        <details data-status="failed">
-          <summary>{errorText(error)}</summary>
-        </details>
+        <InlineFailure error={error} />
       </>
     ),
     'wide',
   ],
   ['Failed', (letter) => <Time at={letter.failedAt} />, 'number'],
-  [
-    'Actions',
-    ({ id }) => (
-      <div class="row">
-        <Action label="Redrive" perform={() => act('dead-letter/redrive', { id })} />
-        <Action label="Discard" tone="danger" perform={() => act('dead-letter/discard', { id })}>
-          <p>Deletes this message for good. It will never be delivered.</p>
-        </Action>
-      </div>
-    ),
-    'actions',
-  ],
+  ['Actions', actionsOf, 'actions'],
 ];
 
-export function DeadLettersPage(): VNode {
-  const paging = usePaging();
-  const query = { cursor: paging.cursor };
-  const live = useLive<Page<DeadLetter> & { total: number }>('dead-letters', query);
+function actionsOf({ id, grain, key, method }: DeadLetter): VNode {
+  const name = `${method}() to ${grain}/${key}`;
+  const redrive = async (post: Post): Promise<string> => {
+    await post('dead-letter/redrive', { id });
+    return `Sent ${name} again.`;
+  };
+  return (
+    <div class="row">
+      <Action label="Redrive" perform={redrive} />
+      <Action label="Discard" tone="danger" perform={(post) => post('dead-letter/discard', { id })}>
+        <p>Deletes {name} for good. It will never be delivered.</p>
+      </Action>
+    </div>
+  );
+}
+
+export function DeadLettersPage({ query: { cursor } }: Route): VNode {
+  const live = useList<Page<DeadLetter> & { total: number }>('dead-letters', { cursor });
   const failedRuns = countRuns(useLive<RunCounts>('jobs').data ?? {}, undefined, 'failed');
   const total = live.data?.total ? `: ${count(live.data.total)}` : '.';
   return (
@@ -64,19 +68,7 @@ export function DeadLettersPage(): VNode {
         )}
       </Header>
       <Card>
-        <Loaded live={live}>
-          {({ items, cursor }) => (
-            <>
-              <Table
-                rows={items}
-                columns={COLUMNS}
-                keyOf={({ id }) => id}
-                empty="No dead letters."
-              />
-              <Pager paging={paging} next={cursor} />
-            </>
-          )}
-        </Loaded>
+        <PagedTable live={live} columns={COLUMNS} keyOf={({ id }) => id} empty="No dead letters." />
       </Card>
     </>
   );

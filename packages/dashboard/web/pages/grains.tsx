@@ -2,11 +2,13 @@
 
 import type { VNode } from 'preact';
 import type { Grains } from '../../src/wire.js';
-import { act, useLive } from '../api.js';
 import { count } from '../format.js';
-import { Action, Choice, onSubmitted } from '../parts/actions.js';
-import { Card, type Column, Header, Loaded, Table } from '../parts/layout.js';
-import { GrainLink } from '../parts/values.js';
+import { useLive } from '../live.js';
+import { Choice, onSubmitted, TextField } from '../parts/fields.js';
+import { Card, Footnote, Header, Loaded } from '../parts/layout.js';
+import { GrainLink } from '../parts/links.js';
+import { Release } from '../parts/quarantine.js';
+import { type Column, Table } from '../parts/table.js';
 import { goTo } from '../route.js';
 
 /** To find the busiest, each silo walks its activations. */
@@ -34,15 +36,7 @@ const BUSIEST_COLUMNS: Column<Grains['busiest'][number]>[] = [
 
 const QUARANTINE_COLUMNS: Column<Grains['quarantined'][number]>[] = [
   ['Grain or run', (name) => <GrainLink of={name} />, 'wide'],
-  [
-    'Actions',
-    (name) => (
-      <Action label="Release" perform={() => act('grain/unquarantine', name)}>
-        <p>Silos kept dying while they hosted this. Release it once the cause is mended.</p>
-      </Action>
-    ),
-    'actions',
-  ],
+  ['Actions', (name) => <Release name={name} />, 'actions'],
 ];
 
 export function GrainsPage(): VNode {
@@ -55,23 +49,18 @@ export function GrainsPage(): VNode {
           <search>
             <form class="row" onSubmit={onSubmitted((name) => goTo('grain', name))}>
               <Choice label="Grain type" name="grain" options={names} />
-              <input name="key" aria-label="Key" placeholder="Key" required />
+              <TextField label="Key" name="key" hint="Key" isRequired />
               <button type="submit">Open</button>
             </form>
           </search>
         )}
       </Header>
       <Loaded live={live}>
-        {({ types, busiest, quarantined }) => (
+        {({ types, busiest, quarantined, silent }) => (
           <>
             {quarantined.length > 0 && (
               <Card title="In quarantine">
-                <Table
-                  rows={quarantined}
-                  columns={QUARANTINE_COLUMNS}
-                  keyOf={(it) => it}
-                  empty=""
-                />
+                <Table rows={quarantined} columns={QUARANTINE_COLUMNS} keyOf={(it) => it} />
               </Card>
             )}
             <Card title="Types">
@@ -81,18 +70,25 @@ export function GrainsPage(): VNode {
                 keyOf={(type) => type.name}
                 empty="No silo of this cluster has hosted a grain type."
               />
+              <LeftOut silent={silent} />
             </Card>
             <Card title="Busiest activations">
               <Table
                 rows={busiest}
                 columns={BUSIEST_COLUMNS}
                 keyOf={({ grain, key, siloId }) => [grain, key, siloId]}
-                empty="No grain is active."
+                empty={silent.length > 0 ? 'Not known.' : 'No grain is active.'}
               />
+              <LeftOut silent={silent} />
             </Card>
           </>
         )}
       </Loaded>
     </>
   );
+}
+
+function LeftOut({ silent }: { silent: string[] }): VNode | null {
+  if (silent.length === 0) return null;
+  return <Footnote>Partial: it leaves out {silent.join(', ')}, which did not answer.</Footnote>;
 }

@@ -4,11 +4,12 @@ import type { VNode } from 'preact';
 import { STATUSES } from '#jobs/names';
 import type { RunCounts } from '#windrow';
 import type { Overview, Sample, Silo, SiloEvent } from '../../src/wire.js';
-import { useLive } from '../api.js';
 import { count, duration, rate } from '../format.js';
+import { useLive } from '../live.js';
 import { Chart } from '../parts/chart.js';
 import { countRuns } from '../parts/counts.js';
-import { Card, type Column, Empty, Header, Loaded, Problem, Table } from '../parts/layout.js';
+import { Card, Empty, Header, Loaded } from '../parts/layout.js';
+import { type Column, Table } from '../parts/table.js';
 import { Meter, Status, Time } from '../parts/values.js';
 import { linkTo } from '../route.js';
 
@@ -21,28 +22,41 @@ const SILO_COLUMNS: Column<Silo>[] = [
   ['Activations', (silo) => count(silo.activations), 'number'],
   ['Calls/s', ({ load }) => load && rate(load.callsPerSecond), 'number'],
   ['Attempts', ({ load }) => load && count(load.attemptsRunning), 'number'],
-  ['Heap', ({ load }) => load && <Meter share={load.heapPressure} label="Heap in use" />],
-  ['Started', (silo) => <Time at={silo.startedAt} />],
+  [
+    'Rebalanced',
+    ({ load }) =>
+      load && (
+        <span title="Grains that it has moved to its peers, to even out the load">
+          {count(load.rebalanced)}
+        </span>
+      ),
+    'number',
+  ],
+  ['Heap', ({ load }) => load && <Meter share={load.heapPressure} label="Heap in use" />, 'number'],
+  ['Started', (silo) => <Time at={silo.startedAt} />, 'number'],
 ];
 
 export function OverviewPage(): VNode {
   const overview = useLive<Overview>('overview');
-  const { data: counts, error } = useLive<RunCounts>('jobs');
+  const counts = useLive<RunCounts>('jobs');
   return (
     <>
       <Header title="Overview" note="Retained runs, and up to 15 minutes of activity." />
-      <div class="card tiles">
-        {STATUSES.map((status) => (
-          <a key={status} href={linkTo('runs', { status })}>
-            <Status status={status} />
-            <b>{counts ? count(countRuns(counts, undefined, status)) : '–'}</b>
-          </a>
-        ))}
-      </div>
+      <Loaded live={counts}>
+        {(byJob) => (
+          <div class="card tiles">
+            {STATUSES.map((status) => (
+              <a key={status} href={linkTo('runs', { status })}>
+                <Status status={status} />
+                <b>{count(countRuns(byJob, undefined, status))}</b>
+              </a>
+            ))}
+          </div>
+        )}
+      </Loaded>
       <Loaded live={overview}>
-        {({ samples, silos, events, problem }) => (
+        {({ samples, silos, events }) => (
           <>
-            <Problem message={problem ?? (overview.error ? null : error)} />
             <Charts samples={samples} />
             <div class="columns uneven">
               <Card title="Silos">
@@ -112,7 +126,7 @@ function Events({ events }: { events: SiloEvent[] }): VNode {
   return (
     <ul class="events">
       {events.map(({ at, siloId, kind }) => (
-        <li key={`${kind} ${siloId}`}>
+        <li key={`${at} ${siloId}`}>
           <Status status={kind} />
           <code>{siloId}</code>
           <Time at={at} />

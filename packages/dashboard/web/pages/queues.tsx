@@ -2,10 +2,11 @@
 
 import type { VNode } from 'preact';
 import type { Queue } from '../../src/wire.js';
-import { act, useLive } from '../api.js';
 import { count, duration } from '../format.js';
+import { useLive } from '../live.js';
 import { Action } from '../parts/actions.js';
-import { Card, type Column, Header, Loaded, Table } from '../parts/layout.js';
+import { Card, Header, Loaded } from '../parts/layout.js';
+import { type Column, Table } from '../parts/table.js';
 import { Status } from '../parts/values.js';
 
 const COLUMNS: Column<Queue>[] = [
@@ -19,7 +20,7 @@ const COLUMNS: Column<Queue>[] = [
     ({ name, paused }) => (
       <Action
         label={paused ? 'Resume' : 'Pause'}
-        perform={() => act(paused ? 'queue/resume' : 'queue/pause', { name })}
+        perform={(post) => post(paused ? 'queue/resume' : 'queue/pause', { name })}
       />
     ),
     'actions',
@@ -31,7 +32,7 @@ function limitsText({ concurrency, rateLimit }: Queue): string {
     concurrency && `${count(concurrency)} at once`,
     rateLimit && `${count(rateLimit.max)} in ${duration(rateLimit.per)}`,
   ];
-  return limits.filter(Boolean).join(', ') || 'None';
+  return limits.filter(Boolean).join(', ') || 'No limit';
 }
 
 export function QueuesPage(): VNode {

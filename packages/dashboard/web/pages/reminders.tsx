@@ -2,13 +2,14 @@
 
 import type { VNode } from 'preact';
 import type { Grain, Page, Reminder } from '../../src/wire.js';
-import { useLive } from '../api.js';
 import { scheduleText } from '../format.js';
-import { Card, type Column, Header, Loaded, Pager, Table, usePaging } from '../parts/layout.js';
-import { GrainLink, InlineValue, Time } from '../parts/values.js';
-
-const STILL_TO_SEARCH =
-  'Thousands of runs and grains wake before any reminder. Next looks further.';
+import { useList } from '../live.js';
+import { Card, Header } from '../parts/layout.js';
+import { GrainLink } from '../parts/links.js';
+import { PagedTable } from '../parts/pager.js';
+import type { Column } from '../parts/table.js';
+import { InlineValue, Time } from '../parts/values.js';
+import type { Route } from '../route.js';
 
 export const REMINDER_COLUMNS: Column<Grain['reminders'][number]>[] = [
   ['Reminder', (reminder) => <span class="id">{reminder.name}</span>],
@@ -21,28 +22,18 @@ export const REMINDER_COLUMNS: Column<Grain['reminders'][number]>[] = [
   ['Due', (reminder) => <Time at={reminder.nextAt} />, 'number'],
 ];
 
-export function RemindersPage(): VNode {
-  const paging = usePaging();
-  const live = useLive<Page<Reminder>>('reminders', { cursor: paging.cursor });
+export function RemindersPage({ query: { cursor } }: Route): VNode {
+  const live = useList<Page<Reminder>>('reminders', { cursor });
   return (
     <>
-      <Header title="Reminders" note="By when each grain is next due." />
+      <Header title="Reminders" note="Soonest first." />
       <Card>
-        <Loaded live={live}>
-          {({ items, cursor }) => (
-            <>
-              <Table<Reminder>
-                rows={items}
-                columns={[['Grain', (row) => <GrainLink of={row} />], ...REMINDER_COLUMNS]}
-                keyOf={({ grain, key, name }) => [grain, key, name]}
-                empty={
-                  cursor ? STILL_TO_SEARCH : `No ${paging.cursor ? 'more ' : ''}reminders are set.`
-                }
-              />
-              <Pager paging={paging} next={cursor} />
-            </>
-          )}
-        </Loaded>
+        <PagedTable<Reminder>
+          live={live}
+          columns={[['Grain', (row) => <GrainLink of={row} />], ...REMINDER_COLUMNS]}
+          keyOf={({ grain, key, name }) => [grain, key, name]}
+          empty="No reminders are set."
+        />
       </Card>
     </>
   );

@@ -1,63 +1,56 @@
-// One run: what it is doing, what it has done, and what can be done to it.
+// One run: what it is doing, and what it has done.
 
 import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
-import type { HistoryEntry, Page, Run } from '../../src/wire.js';
-import { act, PERIOD_MS, Period, useLive } from '../api.js';
-import { count, duration, elapsedMs } from '../format.js';
-import { Action, JsonField, parseJson } from '../parts/actions.js';
+import { useRef } from 'preact/hooks';
+import { RUN } from '#jobs/names';
+import type { Page, Run, RunSummary } from '../../src/wire.js';
+import { count, duration, elapsedMs, plural } from '../format.js';
+import { PERIOD_MS, Period, useLive } from '../live.js';
 import { History } from '../parts/history.js';
-import { Card, Empty, Facts, Header, Loaded, Pager, usePaging } from '../parts/layout.js';
+import { Card, Empty, Facts, Header, Loaded } from '../parts/layout.js';
+import { QueueLink, RunLink } from '../parts/links.js';
 import { Logs } from '../parts/logs.js';
+import { Quarantined } from '../parts/quarantine.js';
 import { Timeline } from '../parts/timeline.js';
-import { Failure, InlineValue, Progress, RunLink, Status, Time, Value } from '../parts/values.js';
-import { stepText, waitingText } from '../parts/waiting.js';
-import { goTo, type Route } from '../route.js';
+import { Failure, InlineValue, Progress, Status, Time, Value } from '../parts/values.js';
+import { holdUpOf, StepList, waitText } from '../parts/waiting.js';
+import { linkTo, type Route } from '../route.js';
+import { Redo, RunActions } from './run-actions.js';
 
-/** A finished run changes only if it is resumed, or if a child outlives it. */
-const FINISHED_PERIOD_MS = 5_000;
+/** A run that has succeeded changes only if a child outlives it. */
+const SUCCEEDED_PERIOD_MS = 5_000;
+const CHILDREN_PERIOD_MS = 5_000;
+const CHILDREN_NAMED = 3;
 
-export function RunPage({ query: { id } }: Route): VNode {
-  const [periodMs, setPeriodMs] = useState(PERIOD_MS);
-  const live = useLive<Run>('run', { id }, periodMs);
-  const isFinished = Boolean(live.data?.finishedAt);
-  useEffect(() => setPeriodMs(isFinished ? FINISHED_PERIOD_MS : PERIOD_MS), [isFinished]);
+export function RunPage({ query: { id, cursor } }: Route): VNode {
+  const periodMs = useRef(PERIOD_MS);
+  const live = useLive<Run>('run', { id }, periodMs.current);
+  periodMs.current = live.data?.status === 'succeeded' ? SUCCEEDED_PERIOD_MS : PERIOD_MS;
   return (
-    <Period.Provider value={periodMs}>
+    <Period.Provider value={periodMs.current}>
       <Header title={live.data?.job ?? 'Run'} note={<code>{id}</code>}>
-        {live.data && <Actions run={live.data} />}
+        {live.data && <RunActions run={live.data} />}
       </Header>
-      <Loaded live={live}>{(run) => <Details run={run} />}</Loaded>
+      <Loaded live={live}>
+        {(run) => (
+          <>
+            <Summary run={run} />
+            {run.isQuarantined && <Quarantined name={{ grain: RUN, key: run.id }} />}
+            <Waiting run={run} />
+            {run.steps > 0 && <FailedChildren id={run.id} />}
+            <div class="columns">
+              <Card title="Input">
+                <Value value={run.input} />
+              </Card>
+              <Outcome run={run} />
+            </div>
+            <Timeline run={run} />
+            <Logs id={run.id} />
+            <History id={run.id} cursor={cursor} />
+          </>
+        )}
+      </Loaded>
     </Period.Provider>
-  );
-}
-
-function Details({ run }: { run: Run }): VNode {
-  const paging = usePaging();
-  const history = useLive<Page<HistoryEntry>>('run/history', { id: run.id, cursor: paging.cursor });
-  return (
-    <>
-      <Summary run={run} />
-      <Waiting run={run} />
-      <div class="columns">
-        <Card title="Input">
-          <Value value={run.input} />
-        </Card>
-        <Outcome run={run} />
-      </div>
-      <Timeline run={run} history={history.data?.items ?? []} />
-      <Logs id={run.id} />
-      <Card title="History">
-        <Loaded live={history}>
-          {({ items, cursor }) => (
-            <>
-              <History entries={items} />
-              <Pager paging={paging} next={cursor} />
-            </>
-          )}
-        </Loaded>
-      </Card>
-    </>
   );
 }
 
@@ -72,7 +65,7 @@ function Summary({ run }: { run: Run }): VNode {
         Created: <Time at={run.createdAt} />,
         [finishedAt ? 'Took' : 'So far']: startedAt && duration(elapsedMs(startedAt, finishedAt)),
         Steps: run.isDurable && count(run.steps),
-        Queue: run.queue,
+        Queue: run.queue && <QueueLink name={run.queue} />,
         Priority: run.priority !== 0 && run.priority,
         Parent: run.parentId && <RunLink id={run.parentId} />,
         Headers: Object.keys(run.headers).length > 0 && <InlineValue value={run.headers} />,
@@ -81,26 +74,60 @@ function Summary({ run }: { run: Run }): VNode {
   );
 }
 
-function Waiting({ run }: { run: Run }): VNode | null {
-  const text = waitingText(run);
-  if (text === undefined) return null;
+function Waiting({ run }: { run: Run }): VNode {
+  const holdUp = holdUpOf(run);
   const steps = run.status === 'pending' ? [] : run.waitingFor;
   return (
-    <ul class="waiting" aria-label="Waiting">
-      {(steps.length === 0 || run.isCancelRequested) && <li>{text}</li>}
-      {steps.map((step) => (
-        <li key={step.step}>
-          {stepText(step)} {step.runId && <RunLink id={step.runId} />}
-        </li>
-      ))}
-    </ul>
+    <>
+      {(holdUp !== undefined || steps.length > 0) && (
+        <section class="notice" data-status="suspended" aria-label="Waiting">
+          {run.finishedAt === null ? holdUp : 'It has ended with these steps still open:'}
+          <StepList steps={steps} textOf={waitText} />
+        </section>
+      )}
+      {run.status === 'failed' && run.isDurable && (
+        <section class="notice" data-status="pending" aria-label="Resuming">
+          <Redo run={run} />
+        </section>
+      )}
+      {run.stopped.length > 0 && (
+        <section class="notice" data-status="stopped" aria-label="Stopped">
+          The cancel stopped these steps: <StepList steps={run.stopped} />
+        </section>
+      )}
+    </>
+  );
+}
+
+function FailedChildren({ id }: { id: string }): VNode | null {
+  const filter = { parentId: id, status: 'failed' };
+  const { items = [], cursor } =
+    useLive<Page<RunSummary>>('runs', filter, CHILDREN_PERIOD_MS).data ?? {};
+  if (items.length === 0) return null;
+  return (
+    <section class="notice" data-status="failed" aria-label="Failed children">
+      <a href={linkTo('runs', filter)}>
+        {cursor ? 'At least ' : ''}
+        {plural(items.length, 'child', 'children')} failed
+      </a>
+      <ul class="steps">
+        {items.slice(0, CHILDREN_NAMED).map((child) => (
+          <li key={child.id} class="line">
+            <RunLink id={child.id} /> {child.job} <code>{child.input}</code>: {child.error}
+          </li>
+        ))}
+        {items.length > CHILDREN_NAMED && <li class="note">and others</li>}
+      </ul>
+    </section>
   );
 }
 
 function Outcome({ run }: { run: Run }): VNode {
   if (run.error !== null) {
+    const isCanceled = run.status === 'canceled';
+    const title = run.finishedAt ? 'Error' : 'Error of the last attempt';
     return (
-      <Card title={run.finishedAt ? 'Error' : 'Error of the last attempt'}>
+      <Card title={isCanceled ? 'Why it ended' : title}>
         <Failure error={run.error as Run['input']} />
       </Card>
     );
@@ -109,76 +136,5 @@ function Outcome({ run }: { run: Run }): VNode {
     <Card title="Result">
       {run.status === 'succeeded' ? <Value value={run.result} /> : <Empty>No result yet.</Empty>}
     </Card>
-  );
-}
-
-function Actions({ run }: { run: Run }): VNode {
-  const { id } = run;
-  if (run.finishedAt !== null) {
-    const rerun = async (): Promise<void> => goTo('run', await act('run/rerun', { id }));
-    return (
-      <>
-        <Action key="rerun" label="Rerun" perform={rerun}>
-          <p>Starts a new run of {run.job} with the same input, so its effects happen again.</p>
-        </Action>
-        {run.status === 'failed' && (
-          <Action label="Resume" tone="primary" perform={() => act('run/resume', { id })}>
-            <p>Gives this run a new set of attempts. A durable run goes on from its history.</p>
-            {run.isDurable && (
-              <p>
-                It does again:{' '}
-                {run.redo.map(({ kind, name }) => `${kind} ${name}`).join(', ') || 'no step'}.
-              </p>
-            )}
-          </Action>
-        )}
-        {run.status === 'failed' && (
-          <Action
-            key="give-up"
-            label="Give up"
-            tone="danger"
-            perform={() => act('run/cancel', { id })}
-          >
-            <p>
-              Cancels this run for good. Its other branches and its children may clean up first.
-            </p>
-          </Action>
-        )}
-      </>
-    );
-  }
-  return (
-    <>
-      {run.isDurable && (
-        <Action
-          key="send"
-          label="Send event"
-          perform={async ({ event, payload }) =>
-            act('run/send', { id, event, payload: parseJson(payload, 'Payload') })
-          }
-        >
-          <label>
-            Event
-            <input
-              name="event"
-              required
-              defaultValue={run.waitingFor.find(({ kind }) => kind === 'waitFor')?.name}
-            />
-          </label>
-          <JsonField label="Payload" name="payload" />
-        </Action>
-      )}
-      <Action
-        key="cancel"
-        label="Cancel run"
-        tone="danger"
-        perform={({ force }) => act('run/cancel', { id, force: force !== undefined })}
-      >
-        <p>Cancels this run and its children. Its handler is told, and may clean up first.</p>
-        <label class="check">
-          <input type="checkbox" name="force" /> Force: end it at once, with no clean-up
-        </label>
-      </Action>
-    </>
   );
 }

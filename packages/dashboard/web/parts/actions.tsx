@@ -1,131 +1,162 @@
-// Buttons that change the cluster. Each shows that it is busy, and why it failed.
+// Buttons that change the cluster. A press does what the button said at that moment, once: its
+// question is fixed when it is asked, and outlives the button, whose row may change or go.
 
 import type { ComponentChildren, VNode } from 'preact';
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { notices, request, Unanswered } from '../api.js';
+import { shared } from '../shared.js';
+import { type Form, onSubmitted } from './fields.js';
 import { Problem } from './layout.js';
 
-type Form = Record<string, string | undefined>;
+/** After an action, rows shift and labels flip. A press that soon was meant for what was there. */
+const SETTLE_MS = 600;
+const REPORT_MS = 6_000;
+const MAY_BE_DONE = 'It may have been done. Pressing again here is safe.';
 
-/** A handler for a form, which gets the fields that are not empty. */
-export function onSubmitted(handle: (form: Form) => unknown): (event: Event) => void {
-  return (event) => {
-    event.preventDefault();
-    const entries = [...new FormData(event.target as HTMLFormElement)];
-    handle(Object.fromEntries(entries.filter(([, value]) => value !== '')) as Form);
-  };
-}
+/** Sends the action. It takes effect once, however often its question is answered. */
+export type Post = <Answer>(path: string, body: object) => Promise<Answer>;
 
-export function parseJson(text: string | undefined, label: string): unknown {
-  if (!text?.trim()) return undefined;
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new Error(`${label} must be JSON, with text in quotes. ${(error as Error).message}`);
-  }
-}
-
-interface ActionProps {
-  label: string;
-  perform: (form: Form) => Promise<unknown>;
-  tone?: 'primary' | 'danger';
+export interface Question {
   /** What to ask first, in a dialog. Without it, the button acts at once. */
   children?: ComponentChildren;
+  /** Text that it gives is shown as a report. Without it, there is nothing to confirm. */
+  perform?: ((post: Post, form: Form) => Promise<unknown>) | undefined;
 }
 
-export function Action({ label, perform, tone, children }: ActionProps): VNode {
-  const [isOpen, setOpen] = useState(false);
-  const [isBusy, setBusy] = useState(false);
-  const [problem, setProblem] = useState<string>();
-  const close = (): void => {
-    setOpen(false);
-    setProblem(undefined);
+interface ActionProps extends Question {
+  label: string;
+  tone?: 'primary' | 'danger' | undefined;
+  /** Gives the question, if that takes a request. Until then the dialog shows `children`. */
+  prepare?: () => Promise<Question>;
+}
+
+interface Press extends ActionProps {
+  key: string;
+  isBusy?: boolean;
+  problem?: string | undefined;
+}
+
+const inDialog = shared<Press | undefined>(undefined);
+const report = shared<{ text: string } | undefined>(undefined);
+const settlingCount = shared(0);
+
+export function Action(props: ActionProps): VNode {
+  const isSettling = settlingCount.use() > 0;
+  return (
+    <button
+      type="button"
+      class={props.tone}
+      aria-disabled={isSettling}
+      onClick={() => settlingCount.get() === 0 && begin({ ...props, key: randomKey() })}
+    >
+      {props.label}
+    </button>
+  );
+}
+
+/** The second click of a double click, or a key held down, would press whatever is there by then. */
+export function dropRepeatedPresses(): void {
+  const drop = (event: Event): void => {
+    if (!(event.target as Element).closest('[aria-disabled], dialog button, main a')) return;
+    event.preventDefault();
+    event.stopPropagation();
   };
-  const submit = async (form: Form): Promise<void> => {
-    if (isBusy) return;
-    setBusy(true);
-    try {
-      await perform(form);
-      close();
-    } catch (error) {
-      setProblem((error as Error).message);
-      setOpen(true);
-    }
-    setBusy(false);
-  };
-  const press = (): unknown => (children ? setOpen(true) : submit({}));
+  addEventListener('click', (event) => event.detail > 1 && drop(event), true);
+  addEventListener(
+    'keydown',
+    (event) => event.repeat && event.key === 'Enter' && drop(event),
+    true,
+  );
+}
+
+function begin(press: Press): void {
+  if (press.children === undefined) void answer(press, {});
+  else inDialog.set(press);
+  press.prepare?.().then(
+    (question) => update(press, question),
+    (error: Error) => update(press, { children: null, problem: error.message }),
+  );
+}
+
+function isAsking({ key }: Press): boolean {
+  return inDialog.get()?.key === key;
+}
+
+function update(press: Press, changes: Partial<Press>): void {
+  if (isAsking(press)) inDialog.set({ ...press, ...changes });
+}
+
+async function answer(press: Press, form: Form): Promise<void> {
+  if (isAsking(press) && inDialog.get()?.isBusy) return;
+  update(press, { isBusy: true, problem: undefined });
+  settle();
+  try {
+    const text = await press.perform?.((path, body) => request(path, body, press.key), form);
+    if (isAsking(press)) inDialog.set(undefined);
+    if (typeof text === 'string') report.set({ text });
+  } catch (error) {
+    const problem = `${(error as Error).message} ${error instanceof Unanswered ? MAY_BE_DONE : ''}`;
+    // A failure is never lost, though its dialog was closed, and never takes over another's.
+    if (isAsking(press) || inDialog.get() === undefined) inDialog.set({ ...press, problem });
+    else report.set({ text: `${press.label} failed. ${(error as Error).message}` });
+  }
+  settle();
+  notices.dispatchEvent(new Event('change'));
+}
+
+function settle(): void {
+  settlingCount.set(settlingCount.get() + 1);
+  setTimeout(() => settlingCount.set(settlingCount.get() - 1), SETTLE_MS);
+}
+
+/** `randomUUID` needs TLS. */
+function randomKey(): string {
+  return crypto.getRandomValues(new Uint32Array(4)).join('-');
+}
+
+export function Dialogs(): VNode {
+  const [press, reported] = [inDialog.use(), report.use()];
+  useEffect(() => {
+    const timer = setTimeout(() => report.set(undefined), REPORT_MS);
+    return () => clearTimeout(timer);
+  }, [reported]);
   return (
     <>
-      <button type="button" class={tone} aria-busy={isBusy} onClick={press}>
-        {label}
-      </button>
-      {isOpen && (
-        <Dialog title={label} onClose={close}>
-          <form onSubmit={onSubmitted(submit)}>
-            <h2>{label}</h2>
-            {children}
-            <Problem message={problem} />
-            <div class="row">
-              <button type="button" onClick={close}>
-                Close
-              </button>
-              <button type="submit" class={tone ?? 'primary'} aria-busy={isBusy}>
-                {label}
-              </button>
-            </div>
-          </form>
-        </Dialog>
-      )}
+      {press && <Dialog key={press.key} press={press} />}
+      <output class="report">{reported?.text}</output>
     </>
   );
 }
 
-function Dialog(props: { title: string; onClose: () => void; children: VNode }): VNode {
+function Dialog({ press }: { press: Press }): VNode {
+  const { label, tone, children, perform, isBusy, problem } = press;
   const dialog = useRef<HTMLDialogElement>(null);
+  const close = (): void => void (isAsking(press) && inDialog.set(undefined));
   useLayoutEffect(() => {
     const element = dialog.current;
     element?.showModal();
-    // Closing, and not only removing, gives the focus back to the button.
-    return () => element?.close();
+    addEventListener('hashchange', close);
+    return () => {
+      removeEventListener('hashchange', close);
+      // Closing, and not only removing, gives the focus back to the button.
+      element?.close();
+    };
   }, []);
   return (
-    <dialog ref={dialog} aria-label={props.title} onClose={props.onClose}>
-      {props.children}
+    <dialog ref={dialog} aria-label={label} onClose={close}>
+      <form onSubmit={onSubmitted((form) => perform && answer(press, form))}>
+        <h2>{label}</h2>
+        {children}
+        <Problem message={problem} />
+        <div class="row">
+          <button type="button" onClick={close}>
+            Close
+          </button>
+          <button type="submit" class={tone ?? 'primary'} disabled={!perform} aria-busy={isBusy}>
+            {label}
+          </button>
+        </div>
+      </form>
     </dialog>
-  );
-}
-
-export function Choice(props: {
-  label: string;
-  name: string;
-  options: string[];
-  initial?: string | undefined;
-}): VNode {
-  const [chosen, choose] = useState(props.initial);
-  return (
-    <label>
-      <span>{props.label}</span>
-      <select
-        name={props.name}
-        aria-label={props.label}
-        required
-        value={props.options.find((option) => option === chosen) ?? props.options[0]}
-        onChange={(event) => choose(event.currentTarget.value)}
-      >
-        {props.options.map((option) => (
-          <option key={option} value={option}>
-            {option}
-          </option>
-        ))}
-      </select>
-    </label>
-  );
-}
-
-export function JsonField({ label, name }: { label: string; name: string }): VNode {
-  return (
-    <label>
-      {label}
-      <textarea name={name} rows={6} spellcheck={false} placeholder="JSON, or nothing" />
-    </label>
   );
 }

@@ -1,9 +1,10 @@
 // A live chart of two series of the overview's samples. Its legend follows the pointer.
+// A line has a gap where anything did not answer. What the rest of the silos said is dashed there.
 
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
-import type { Sample } from '../../src/wire.js';
+import type { Figures, Sample } from '../../src/wire.js';
 import { clockTime } from '../format.js';
 
 /** A canvas does not follow the theme, so these read well on both backgrounds. */
@@ -11,7 +12,7 @@ const COLORS = { main: '#14a394', warning: '#d99114', bad: '#e5565b', axis: '#80
 const HEIGHT_PIXELS = 150;
 const WINDOW_MIN_SECONDS = 60;
 
-type Line = [label: string, field: keyof Sample, tone: 'main' | 'warning' | 'bad'];
+type Line = [label: string, field: keyof Figures, tone: 'main' | 'warning' | 'bad'];
 
 interface ChartProps {
   title: string;
@@ -39,7 +40,11 @@ export function Chart({ title, samples, lines, format }: ChartProps): VNode {
     };
   }, []);
   useEffect(() => {
-    const columns = lines.toReversed().map(([, field]) => samples.map((sample) => sample[field]));
+    const columnOf = (field: keyof Figures, isPartial: boolean): (number | null)[] =>
+      samples.map((sample) =>
+        isPartial === (sample.missing !== null) ? (sample[field] ?? null) : null,
+      );
+    const columns = seriesOf(lines).map(([[, field], isPartial]) => columnOf(field, isPartial));
     plot.current?.setData([samples.map(({ at }) => at / 1_000), ...columns]);
   }, [samples]);
 
@@ -49,6 +54,11 @@ export function Chart({ title, samples, lines, format }: ChartProps): VNode {
       <div class="legend">
         <h2>{title}</h2>
         {pointedAt !== null && shown && <span class="note">{clockTime(shown.at)}</span>}
+        {shown?.missing && (
+          <span data-status="warn" title={`No answer from ${shown.missing}`}>
+            {shown.callsPerSecond === undefined ? 'no data' : 'partial'}
+          </span>
+        )}
         {lines.map(([label, field, tone]) => (
           <span key={label}>
             <i style={{ background: COLORS[tone] }} />
@@ -59,6 +69,14 @@ export function Chart({ title, samples, lines, format }: ChartProps): VNode {
       <div ref={holder} class="plot" />
     </section>
   );
+}
+
+/** Reversed, so that the first line is drawn on top. */
+function seriesOf(lines: Line[]): [Line, isPartial: boolean][] {
+  return lines.toReversed().flatMap((line): [Line, boolean][] => [
+    [line, true],
+    [line, false],
+  ]);
 }
 
 function formatted(value: number | null | undefined, format: ChartProps['format']): string {
@@ -76,7 +94,7 @@ function optionsOf(
     height: HEIGHT_PIXELS,
     padding: [10, 24, 0, 0],
     legend: { show: false },
-    cursor: { y: false, drag: { x: false } },
+    cursor: { y: false, points: { show: false }, drag: { x: false } },
     hooks: { setCursor: [(chart) => point(chart.cursor.idx ?? null)] },
     scales: {
       x: {
@@ -105,12 +123,17 @@ function optionsOf(
     ],
     series: [
       {},
-      // Reversed, so that the first line is drawn on top.
-      ...lines.toReversed().map(([, , tone]) => ({
+      ...seriesOf(lines).map(([[, , tone], isPartial]) => ({
         stroke: COLORS[tone],
-        fill: tone === 'main' ? `${COLORS[tone]}1c` : undefined,
+        dash: isPartial ? [3, 4] : undefined,
+        fill: tone === 'main' && !isPartial ? `${COLORS[tone]}1c` : undefined,
         width: 1.5,
-        points: { show: false, filter: loneValues, size: 5, fill: COLORS[tone] },
+        points: {
+          show: false,
+          filter: loneValues,
+          size: 5,
+          fill: isPartial ? 'transparent' : COLORS[tone],
+        },
       })),
     ],
   };

@@ -2,44 +2,45 @@
 
 import type { ComponentChildren, VNode } from 'preact';
 import type { Json } from '../../src/display.js';
-import type { HistoryEntry } from '../../src/wire.js';
-import { clockTime, duration, errorText, fieldsOf } from '../format.js';
+import type { HistoryEntry, Page } from '../../src/wire.js';
+import { clockTime, fieldsOf } from '../format.js';
+import { useLive } from '../live.js';
 import { linkTo } from '../route.js';
-import { Table } from './layout.js';
-import { Failure, InlineValue } from './values.js';
+import { Card } from './layout.js';
+import { RunLink } from './links.js';
+import { PagedTable } from './pager.js';
+import { outcomeOf, type StepEntry, stepLabel } from './steps.js';
+import { InlineFailure, InlineValue } from './values.js';
 
-export type Step = Extract<HistoryEntry, { type: 'step' }>;
-
-export function stepLabel({ kind, name, input }: Step): string {
-  return `${kind} ${kind === 'sleep' && typeof input === 'number' ? duration(input) : name}`;
-}
-
-export function History({ entries }: { entries: HistoryEntry[] }): VNode {
-  const steps = entries.filter((entry) => entry.type === 'step');
-  const labels = new Map(steps.map((step) => [step.step, stepLabel(step)]));
+export function History({ id, cursor }: { id: string; cursor: string | undefined }): VNode {
+  const live = useLive<Page<HistoryEntry>>('run/history', { id, cursor });
+  const asked = live.data?.items.filter((entry) => entry.type === 'step') ?? [];
+  const steps = new Map(asked.map((step) => [step.step, step]));
   return (
-    <Table
-      rows={entries}
-      keyOf={(entry) => entry.index}
-      empty="No entries."
-      columns={[
-        ['#', ({ index }) => <span class="note">{index}</span>, 'number'],
-        [
-          'Time',
-          ({ at }) => (
-            <code class="note" title={at}>
-              {clockTime(at, true)}
-            </code>
-          ),
-        ],
-        ['Entry', (entry) => titleOf(entry, labels)],
-        ['Value', detailOf, 'wide'],
-      ]}
-    />
+    <Card title="History">
+      <PagedTable
+        live={live}
+        keyOf={(entry) => entry.index}
+        columns={[
+          ['#', ({ index }) => <span class="note">{index}</span>, 'number'],
+          ['Time', timeOf],
+          ['Entry', (entry) => titleOf(entry, steps)],
+          ['Value', detailOf, 'wide'],
+        ]}
+      />
+    </Card>
   );
 }
 
-function titleOf(entry: HistoryEntry, labels: Map<number, string>): ComponentChildren {
+function timeOf({ at }: HistoryEntry): VNode {
+  return (
+    <code class="note" title={at}>
+      {clockTime(at, true)}
+    </code>
+  );
+}
+
+function titleOf(entry: HistoryEntry, steps: Map<number, StepEntry>): ComponentChildren {
   switch (entry.type) {
     case 'started':
       return 'Started';
@@ -65,26 +66,24 @@ function titleOf(entry: HistoryEntry, labels: Map<number, string>): ComponentChi
       return <span data-status="failed">Attempt {entry.attempt} failed</span>;
     case 'ended':
       return <span data-status={entry.status}>Ended: {entry.status}</span>;
-    default:
+    default: {
+      const step = steps.get(entry.step);
+      const isEnd = entry.type === 'completed' || entry.type === 'failed';
+      const status = isEnd ? outcomeOf(entry, step) : entry.type;
       return (
         <>
-          <span class="note">{labels.get(entry.step) ?? `step ${entry.step}`}</span>{' '}
-          <span data-status={entry.type}>{entry.type}</span>
+          <span class="note">{step ? stepLabel(step) : `step ${entry.step}`}</span>{' '}
+          <span data-status={status}>{status}</span>
         </>
       );
+    }
   }
 }
 
 function detailOf(entry: HistoryEntry): ComponentChildren {
   const { input, value, payload, result, error } = entry as Record<string, Json | undefined>;
-  if (isPresent(error)) {
-    return (
-      <details>
-        <summary>{errorText(error)}</summary>
-        <Failure error={error} />
-      </details>
-    );
-  }
+  if (isPresent(error)) return <InlineFailure error={error} />;
+  if (entry.type === 'joined') return <RunLink id={entry.runId} />;
   if (entry.type === 'step' && entry.kind === 'sleep') return null;
   const shown = [value, input, payload, result].find(isPresent);
   return shown !== undefined && <InlineValue value={shown} />;

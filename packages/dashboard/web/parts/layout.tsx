@@ -1,8 +1,10 @@
 // The pieces that pages are laid out with.
 
-import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
-import type { Live } from '../api.js';
+import { type ComponentChildren, type Context, createContext, type VNode } from 'preact';
+import { useContext, useEffect } from 'preact/hooks';
+import { clockTime } from '../format.js';
+import type { Live } from '../live.js';
+import { Linked } from './links.js';
 
 interface Parent {
   children?: ComponentChildren;
@@ -39,21 +41,35 @@ export function Empty({ children }: Parent): VNode {
 export function Problem({ message }: { message: string | null | undefined }): VNode | null {
   return message ? (
     <p class="problem" role="alert">
-      {message}
+      <Linked text={message} />
     </p>
   ) : null;
 }
 
-/** Shows the last good answer, under the reason if it is no longer fresh. */
+/** Says under a list that it is not whole. */
+export function Footnote({ children }: Parent): VNode {
+  return <p class="note footnote">{children}</p>;
+}
+
+/** Whether the frame already says that nothing answers, and why. */
+export const IsCutOff: Context<boolean> = createContext(false);
+
+/** Shows the last good answer. If that is no longer fresh, it is dimmed, under the reason. */
 export function Loaded<Data>(props: {
   live: Live<Data>;
   children: (data: Data) => ComponentChildren;
 }): VNode {
-  const { data, error } = props.live;
+  const { data, at = 0, error } = props.live;
+  const isCutOff = useContext(IsCutOff);
+  if (data === undefined) {
+    if (isCutOff) return <Empty>This cannot be read now.</Empty>;
+    return error ? <Problem message={error} /> : <p class="empty loading">Loading…</p>;
+  }
+  const warning = !isCutOff && error && `${error} What is shown is from ${clockTime(at)}.`;
   return (
     <>
-      <Problem message={error && (data ? `${error} What is shown may be out of date.` : error)} />
-      {data === undefined ? !error && <p class="empty loading">Loading…</p> : props.children(data)}
+      <Problem message={warning || null} />
+      <div class={warning ? 'loaded stale' : 'loaded'}>{props.children(data)}</div>
     </>
   );
 }
@@ -70,77 +86,5 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): 
           </div>
         ))}
     </dl>
-  );
-}
-
-/** A column's `kind` is its cells' class. */
-export type Column<Row> = [
-  title: string,
-  cell: (row: Row) => ComponentChildren,
-  kind?: 'number' | 'wide' | 'actions',
-];
-
-export function Table<Row>(props: {
-  rows: Row[];
-  columns: Column<Row>[];
-  keyOf: (row: Row) => unknown;
-  empty: ComponentChildren;
-}): VNode {
-  if (props.rows.length === 0) return <Empty>{props.empty}</Empty>;
-  return (
-    <div class="scroll">
-      <table>
-        <thead>
-          <tr>
-            {props.columns.map(([title, , kind]) => (
-              <th key={title} scope="col" class={kind}>
-                <span>{title}</span>
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {props.rows.map((row) => (
-            <tr key={JSON.stringify(props.keyOf(row))}>
-              {props.columns.map(([title, cell, kind]) => (
-                <td key={title} class={kind}>
-                  {cell(row)}
-                </td>
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </table>
-    </div>
-  );
-}
-
-export interface Paging {
-  cursor: string | undefined;
-  /** The cursors of the pages passed, this one's last. */
-  trail: string[];
-  setTrail: (trail: string[]) => void;
-}
-
-/** Goes back to the first page when `filter` changes. */
-export function usePaging(filter = ''): Paging {
-  const [state, setState] = useState({ filter, trail: [] as string[] });
-  const trail = state.filter === filter ? state.trail : [];
-  return { cursor: trail.at(-1), trail, setTrail: (next) => setState({ filter, trail: next }) };
-}
-
-export function Pager({ paging, next }: { paging: Paging; next: string | null }): VNode | null {
-  const { trail, setTrail } = paging;
-  if (trail.length === 0 && next === null) return null;
-  return (
-    <div class="pager">
-      <span class="note">Page {trail.length + 1}</span>
-      <button type="button" disabled={!trail.length} onClick={() => setTrail(trail.slice(0, -1))}>
-        Previous
-      </button>
-      <button type="button" disabled={!next} onClick={() => next && setTrail([...trail, next])}>
-        Next
-      </button>
-    </div>
   );
 }

@@ -3,16 +3,20 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { WatchEvent } from '../../src/wire.js';
-import { request, usePolled, withQuery } from '../api.js';
-import { clockTime, valueText } from '../format.js';
-import { Card, Empty, Loaded } from './layout.js';
+import { request, withQuery } from '../api.js';
+import { clockTime, count, valueText } from '../format.js';
+import { usePolled } from '../live.js';
+import { Card, Empty, Footnote, Loaded } from './layout.js';
 
+/** A run keeps a few more than this, of its log lines and progress reports together. */
 const LINES_MAX = 1_000;
 
 type Line = Extract<WatchEvent, { type: 'log' }>;
 
 interface Feed {
   lines: Line[];
+  /** Of lines and progress reports. */
+  seenCount: number;
   after: string | undefined;
 }
 
@@ -20,14 +24,28 @@ export function Logs({ id }: { id: string }): VNode {
   const feed = usePolled<Feed>(id, async (last) => {
     const events = await request<WatchEvent[]>(withQuery('run/events', { id, after: last?.after }));
     const lines = [...(last?.lines ?? []), ...events.filter((event) => event.type === 'log')];
-    return { lines: lines.slice(-LINES_MAX), after: events.at(-1)?.cursor ?? last?.after };
+    const seenCount =
+      (last?.seenCount ?? 0) + events.filter(({ type }) => type !== 'status').length;
+    return {
+      lines: lines.slice(-LINES_MAX),
+      seenCount,
+      after: events.at(-1)?.cursor ?? last?.after,
+    };
   });
   return (
     <Card title="Logs">
       <Loaded live={feed}>
-        {({ lines }) =>
-          lines.length > 0 ? <Lines lines={lines} /> : <Empty>Nothing was logged.</Empty>
-        }
+        {({ lines, seenCount }) => (
+          <>
+            {lines.length > 0 ? <Lines lines={lines} /> : <Empty>No lines.</Empty>}
+            {seenCount > LINES_MAX && (
+              <Footnote>
+                Only the latest {count(LINES_MAX)} lines and progress reports are shown. The silos'
+                logs have earlier lines.
+              </Footnote>
+            )}
+          </>
+        )}
       </Loaded>
     </Card>
   );

@@ -3,44 +3,52 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { HistoryEntry, Page, Run, RunSummary } from '../../src/wire.js';
-import { useLive } from '../api.js';
-import { duration, elapsedMs } from '../format.js';
+import { count, duration, elapsedMs } from '../format.js';
+import { useLive } from '../live.js';
 import { linkTo } from '../route.js';
 import { type Axis, axisThrough } from './axis.js';
-import { stepLabel } from './history.js';
-import { Card, Problem } from './layout.js';
+import { Card, Footnote, Loaded } from './layout.js';
+import { type Span, type StepSpan, spansOf } from './steps.js';
 
 /** Durable children start open if their parent has so few. */
 const OPEN_BRANCHES_MAX = 3;
-const DRAWN_STEPS = ['sleep', 'waitFor', 'call', 'record', 'result'];
-
-interface Span {
-  status: string;
-  createdAt: string;
-  startedAt: string | null;
-  finishedAt: string | null;
-}
+const ENTRIES_DRAWN = 400;
 
 interface Place {
   depth: number;
   axis: Axis;
 }
 
-type Step = Span & { id: number; label: string };
-
-export function Timeline({ run, history }: { run: Run; history: HistoryEntry[] }): VNode {
-  const moments = [run.createdAt, ...history.map(({ at }) => at), run.finishedAt];
-  const place = { depth: 0, axis: axisThrough(moments.map(toMs)) };
+export function Timeline({ run }: { run: Run }): VNode {
+  const live = useLive<Page<HistoryEntry>>('run/history', {
+    id: run.id,
+    limit: `${ENTRIES_DRAWN}`,
+  });
+  const draw = ({ items, cursor }: Page<HistoryEntry>): VNode => {
+    const moments = [run.createdAt, ...items.map(({ at }) => at), run.finishedAt];
+    const place = { depth: 0, axis: axisThrough(moments.map(toMs)) };
+    const steps = spansOf(run, items, cursor === null);
+    return (
+      <>
+        <ul class="timeline">
+          <li>
+            <Bar span={run} place={place}>
+              <b>{run.job}</b>
+            </Bar>
+            {run.steps > 0 && <Branch id={run.id} steps={steps} place={{ ...place, depth: 1 }} />}
+          </li>
+        </ul>
+        {cursor !== null && (
+          <Footnote>
+            Steps are drawn only from the first {count(ENTRIES_DRAWN)} entries of the history.
+          </Footnote>
+        )}
+      </>
+    );
+  };
   return (
     <Card title="Timeline">
-      <ul class="timeline">
-        <li>
-          <Bar span={run} place={place}>
-            <b>{run.job}</b>
-          </Bar>
-          <Branch id={run.id} steps={stepsOf(run, history)} place={{ ...place, depth: 1 }} />
-        </li>
-      </ul>
+      <Loaded live={live}>{draw}</Loaded>
     </Card>
   );
 }
@@ -50,28 +58,19 @@ function toMs(time: string | null): number {
   return time === null ? Date.now() : Date.parse(time);
 }
 
-/** The steps whose end is known: it is on this page of the history, or has not come. */
-function stepsOf(run: Run, history: HistoryEntry[]): Step[] {
-  const ends = new Map<number, HistoryEntry>();
-  for (const entry of history) {
-    if (entry.type === 'completed' || entry.type === 'failed') ends.set(entry.step, entry);
-  }
-  return history.flatMap((entry) => {
-    if (entry.type !== 'step' || !DRAWN_STEPS.includes(entry.kind)) return [];
-    const end = ends.get(entry.step);
-    if (!end && !run.waitingFor.some(({ step }) => step === entry.step)) return [];
-    const times = { createdAt: entry.at, startedAt: entry.at, finishedAt: end?.at ?? null };
-    return { id: entry.step, label: stepLabel(entry), status: end?.type ?? 'suspended', ...times };
-  });
-}
-
-function Branch({ id, steps, place }: { id: string; steps: Step[]; place: Place }): VNode {
+function Branch({ id, steps, place }: { id: string; steps: StepSpan[]; place: Place }): VNode {
   const { data, error } = useLive<Page<RunSummary>>('runs', { parentId: id });
   const children = data?.items.toReversed() ?? [];
   const isFew = children.filter((child) => child.isDurable).length <= OPEN_BRANCHES_MAX;
   const rows = [...steps, ...children].sort((a, b) => a.createdAt.localeCompare(b.createdAt));
   return (
     <ul>
+      {data?.cursor && (
+        <li class="more note">
+          Only the newest {children.length} children are drawn.{' '}
+          <a href={linkTo('runs', { parentId: id })}>List them all</a>
+        </li>
+      )}
       {rows.map((row) =>
         'job' in row ? (
           <Child key={row.id} run={row} place={place} startsOpen={isFew && place.depth === 1} />
@@ -83,16 +82,7 @@ function Branch({ id, steps, place }: { id: string; steps: Step[]; place: Place 
           </li>
         ),
       )}
-      {data?.cursor && children.length > 0 && (
-        <li class="more">
-          <a href={linkTo('runs', { parentId: id })}>These are the newest. List all children</a>
-        </li>
-      )}
-      {error && (
-        <li>
-          <Problem message={error} />
-        </li>
-      )}
+      {error && <li class="more note">Its children are not up to date. {error}</li>}
     </ul>
   );
 }
@@ -107,12 +97,15 @@ function Child(props: { run: RunSummary; place: Place; startsOpen: boolean }): V
           <button
             type="button"
             class="twist"
-            aria-label={`Children of ${run.job}`}
+            aria-label={`Children of ${run.job} ${run.input ?? ''}`}
             aria-expanded={isOpen}
             onClick={() => setOpen(!isOpen)}
           />
         )}
-        <a href={linkTo('run', { id: run.id })}>{run.job}</a>
+        <a href={linkTo('run', { id: run.id })}>{run.job}</a>{' '}
+        <code class="note" title={run.input ?? undefined}>
+          {run.input}
+        </code>
         {run.attempt > 1 && <span class="note"> · {run.attempt} attempts</span>}
       </Bar>
       {isOpen && run.steps > 0 && (

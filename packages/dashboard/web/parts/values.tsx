@@ -1,13 +1,14 @@
-// Small views of one thing. Users' text only ever becomes a text node or part of a fragment link.
+// Small views of one thing. Users' text only ever becomes a text node.
 
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Json } from '../../src/display.js';
-import { count, errorText, fieldsOf, relative, valueText } from '../format.js';
-import { linkTo } from '../route.js';
+import { count, errorText, fieldsOf, isCancel, relative, valueText } from '../format.js';
+import { Linked } from './links.js';
 
 const SHOWN_LENGTH_MAX = 20_000;
 const INLINE_LENGTH_MAX = 72;
+const MEMBERS_MAX = 3;
 const TOKEN = /("(?:[^"\\]|\\.)*":?)/;
 
 export function Status({ status }: { status: string }): VNode {
@@ -27,24 +28,6 @@ export function Time({ at }: { at: string | number }): VNode {
     >
       {relative(at)}
     </time>
-  );
-}
-
-export function RunLink({ id }: { id: string }): VNode {
-  return (
-    <a class="id" href={linkTo('run', { id })} title={id}>
-      {id}
-    </a>
-  );
-}
-
-export function GrainLink({ of: { grain, key } }: { of: { grain: string; key: string } }): VNode {
-  if (grain === '$run') return <RunLink id={key} />;
-  return (
-    <a class="id" href={linkTo('grain', { grain, key })} title={`${grain}/${key}`}>
-      <span class="note">{grain}/</span>
-      {key}
-    </a>
   );
 }
 
@@ -90,13 +73,16 @@ export function InlineValue({ value }: { value: Json }): VNode {
   );
 }
 
-/** An error with its fields, its stack and its causes. */
+/** An error with its fields, its stack, its members and its causes. A cancel is no alarm. */
 export function Failure({ error }: { error: Json }): VNode {
-  const { name, message, stack, cause, ...fields } = fieldsOf(error);
+  const { name, message, stack, cause, errors, ...fields } = fieldsOf(error);
   if (typeof message !== 'string') return <Value value={error} />;
+  const members = Array.isArray(errors) ? errors : [errors].filter((it) => it !== undefined);
   return (
     <div class="failure">
-      <p>{errorText(error)}</p>
+      <p data-status={isCancel(error) ? 'canceled' : 'failed'}>
+        <Linked text={errorText(error)} />
+      </p>
       {Object.keys(fields).length > 0 && <InlineValue value={fields as Json} />}
       {typeof stack === 'string' && (
         <details>
@@ -104,13 +90,32 @@ export function Failure({ error }: { error: Json }): VNode {
           <pre>{stack}</pre>
         </details>
       )}
-      {cause !== undefined && cause !== null && (
-        <div class="cause">
-          <span class="note">Caused by</span>
-          <Failure error={cause} />
-        </div>
-      )}
+      {members.slice(0, MEMBERS_MAX).map((member, index) => (
+        <Cause key={index} title={`${index + 1} of ${count(members.length)}`} error={member} />
+      ))}
+      {cause !== undefined && cause !== null && <Cause title="Caused by" error={cause} />}
     </div>
+  );
+}
+
+function Cause({ title, error }: { title: string; error: Json }): VNode {
+  return (
+    <div class="cause">
+      <span class="note">{title}</span>
+      <Failure error={error} />
+    </div>
+  );
+}
+
+/** An error's first line, which opens to all of it. */
+export function InlineFailure({ error }: { error: Json }): VNode {
+  return (
+    <details>
+      <summary data-status={isCancel(error) ? 'canceled' : 'failed'}>
+        <Linked text={errorText(error)} />
+      </summary>
+      {Object.keys(fieldsOf(error)).length > 2 && <Failure error={error} />}
+    </details>
   );
 }
 
@@ -118,7 +123,7 @@ export function Meter({ share, label }: { share: number; label: string }): VNode
   return (
     <span class="meter">
       <progress value={share} aria-label={label} />
-      {Math.round(share * 100)}%
+      {Math.floor(share * 100)}%
     </span>
   );
 }

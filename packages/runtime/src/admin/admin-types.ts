@@ -25,6 +25,8 @@ export interface SiloStats {
   failedCalls: number;
   activationsStarted: number;
   deadLetters: number;
+  /** Grains that rebalancing has moved from it to its peers. */
+  rebalanced: number;
   storeOperations: number;
   /** The share of the heap's limit that is in use. */
   heapPressure: number;
@@ -38,6 +40,8 @@ export interface SiloStats {
   busiest: { grain: string; key: string; calls: number }[];
   /** The ids of the latest 100 peers that it found dead, oldest first. */
   evicted: string[];
+  /** And of the latest 100 that it saw leave while their leases held. */
+  left: string[];
 }
 
 export interface GrainName {
@@ -47,6 +51,8 @@ export interface GrainName {
 
 /** What is stored for a grain. A value of a class that this process lacks is shown as its error. */
 export interface GrainInfo extends GrainName {
+  /** `'unresponsive'`: its silo's lease has expired, and no peer has yet taken over. */
+  status: 'active' | 'inactive' | 'unresponsive' | 'quarantined';
   siloId: string | undefined;
   version: number | undefined;
   /** `undefined` if none is stored. */

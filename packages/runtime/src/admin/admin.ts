@@ -7,16 +7,19 @@ import {
   ignore,
   isSystemType,
   NotFoundError,
+  type StoredRecord,
   siloIdOf,
 } from '#core';
 import type { ClientServices } from '../client/extension-client.js';
 import { typeNameOf } from '../client/reference.js';
+import { unpackEnvelope } from '../commit/envelope.js';
 import { grainLabel } from '../directory/call.js';
 import { byHash, hostsFor, SILO_TYPE } from '../directory/placement.js';
 import { unknownTypeError } from '../directory/router.js';
 import type { SiloSummary } from '../extension.js';
 import { GRAIN_CAPABILITY, type Member, type View } from '../membership/view.js';
 import { DEAD_LETTER_TYPE } from '../record/outbox.js';
+import { isQuarantineEntry } from '../record/quarantine.js';
 import { noSuchLetter, unpackLetter } from '../system/dead-letter.js';
 import type { Admin, GrainInfo, GrainTypeName, SiloInfo } from './admin-types.js';
 import { Inspector } from './inspector.js';
@@ -66,15 +69,14 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
   }
 
   async locate(type: GrainTypeName, key: string): Promise<string | undefined> {
-    const address = addressOf(await this.#check(type, key), key);
-    const [record] = await this.#client.read((store) => store.readRecords([address]));
-    return record?.owner && (await this.#view()).member(siloIdOf(record.owner))?.id;
+    return (await this.#find(type, key)).owner?.id;
   }
 
   async inspect(type: GrainTypeName, key: string): Promise<GrainInfo> {
-    const [siloId, grain] = [await this.locate(type, key), typeNameOf(type)];
-    const [stored] = await this.#client.peek(grain, [key]);
-    return { grain, key, siloId, ...this.#inspector.describeRecord(stored) };
+    const { record, owner } = await this.#find(type, key);
+    const stored = this.#inspector.describeRecord(unpackEnvelope(record?.body).content);
+    const status = statusOf(record, owner);
+    return { grain: typeNameOf(type), key, status, siloId: owner?.id, ...stored };
   }
 
   async deactivate(type: GrainTypeName, key: string): Promise<void> {
@@ -137,6 +139,15 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
     );
   }
 
+  async #find(
+    type: GrainTypeName,
+    key: string,
+  ): Promise<{ record?: StoredRecord; owner?: Member }> {
+    const address = addressOf(await this.#check(type, key), key);
+    const [record] = await this.#client.read((store) => store.readRecords([address]));
+    return { record, owner: record?.owner && (await this.#view()).member(siloIdOf(record.owner)) };
+  }
+
   async #settle(id: string, method: string): Promise<void> {
     checkKey(id, "A dead letter's id");
     const [stored] = await this.#client.peek(DEAD_LETTER_TYPE, [id]);
@@ -180,6 +191,12 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
     if (!tracker.hasSeen(GRAIN_CAPABILITY + name)) throw unknownTypeError(tracker.view, name);
     return name;
   }
+}
+
+function statusOf(record?: StoredRecord, owner?: Member): GrainInfo['status'] {
+  if (record?.entries.some(isQuarantineEntry)) return 'quarantined';
+  if (owner === undefined) return 'inactive';
+  return owner.isLeaseExpired ? 'unresponsive' : 'active';
 }
 
 function describe({ id, description, load, isLeaseExpired }: Member): SiloInfo {

@@ -14,11 +14,14 @@ import type { Environment } from '../base/environment.js';
 import { EMPTY_ROSTER, View } from './view.js';
 
 const NO_STAMP: RosterStamp = { epoch: '', version: -1 };
+const LEFT_KEPT = 100;
 
 export class ViewTracker {
   view = new View('', 0, EMPTY_ROSTER);
   /** Every capability that any view so far has had in its catalog. */
   readonly seen = new Set<string>();
+  /** The ids of the latest silos that went while their leases held, so by their own choice. */
+  left: string[] = [];
   /** Why the last reading failed, if it did. */
   failure: string | undefined;
   readonly #store: MembershipStore;
@@ -92,7 +95,12 @@ export class ViewTracker {
 
   #apply({ epoch, version, roster, leases, now }: MembershipReading): void {
     if (roster !== undefined) {
+      const { members } = this.view;
       this.view = new View(epoch, version, roster);
+      const left = members.filter(
+        (it) => it.epoch === epoch && it.leaseExpiresAt > now && !this.view.member(it.id),
+      );
+      this.left = [...this.left, ...left.map(({ id }) => id)].slice(-LEFT_KEPT);
       this.#stamp = { epoch, version };
       for (const capability of roster.catalog) this.seen.add(capability);
     }

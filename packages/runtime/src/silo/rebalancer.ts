@@ -39,6 +39,7 @@ interface Movable extends Candidate {
 }
 
 export class Rebalancer {
+  movedCount = 0;
   readonly #silo: SiloParts;
   readonly #records: Records;
   #timer: Timer | undefined;
@@ -169,6 +170,7 @@ export class Rebalancer {
       }
     };
     await Promise.all(Array.from({ length: MOVES_AT_ONCE }, moveInTurn));
+    this.movedCount += count;
     if (count > 0) log.info({ count }, 'Grains were moved to other silos, to even out the load.');
   }
 }

@@ -58,6 +58,7 @@ export class SiloCalls {
       failedCalls,
       activationsStarted: activations,
       deadLetters,
+      rebalanced: this.#silo.rebalancer.movedCount,
       storeOperations: commits.operationCount,
       heapPressure: environment.heapPressure(),
       latency,
@@ -65,6 +66,7 @@ export class SiloCalls {
       activations: Object.fromEntries(grains.map(([name, { byKey }]) => [name, byKey.size])),
       busiest,
       evicted: evictor.evicted,
+      left: this.#silo.tracker.left,
     };
     return structuredClone(
       Object.assign(own, ...[...extensions.values()].map((it) => it.stats?.())),
