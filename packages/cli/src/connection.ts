@@ -25,17 +25,29 @@ const OWN_FOLDER = fileURLToPath(new URL('../..', import.meta.url));
 
 type Flags = Parameters<typeof define>[1];
 
-export function connectionFlags(): Flags {
+/** For a command that talks to the store, and to no silo. */
+export function storeFlags(): Flags {
   return [
     setting('--store <url>', 'redis://…, rediss://…, file:DIR or JSON (default: file:.windrow)'),
     setting('--cluster <name>', "the cluster's name (default: default)"),
-    setting('--call-timeout <duration>', 'how long a call waits (default: 30s)'),
     setting('--min-replicas <count>', 'replicas that must confirm a write'),
+  ].map((option) => option.helpGroup('Connection:'));
+}
+
+export function connectionFlags(): Flags {
+  return [
+    ...storeFlags(),
+    setting('--call-timeout <duration>', 'how long a call waits (default: 30s)'),
     setting('--tls-ca <file>', "the authority that signed the silos' certificates"),
     setting('--tls-cert <file>', "this process's certificate"),
     setting('--tls-key <file>', "that certificate's key"),
     setting('--tls-servername <name>', "the name in the silos' certificates"),
   ].map((option) => option.helpGroup('Connection:'));
+}
+
+export function appFlag(): Flags[number] {
+  const description = "load the app's options and @serializable classes";
+  return withVariable(flag('--app <file>', description, parse.someText)).helpGroup('Connection:');
 }
 
 export function jsonFlag(): Flags[number] {
@@ -71,6 +83,10 @@ export async function loadApp(path: string): Promise<SiloOptions> {
   });
 }
 
+export async function optionsOf(given: ClientFlags): Promise<SiloOptions> {
+  return withFlags(given.app === undefined ? {} : await loadApp(given.app), given);
+}
+
 export function clientOptionsOf(options: SiloOptions): ClientOptions {
   const { store, cluster, tls, minReplicas, callTimeout, limits } = options;
   return { store, cluster, tls, minReplicas, callTimeout, limits };
@@ -95,12 +111,9 @@ export function defineClientCommand<Own extends ClientFlags>(
   flags: Flags,
   prepare: (flags: Own, args: string[]) => (client: Client) => Promise<void>,
 ): void {
-  const description = "load the app's options and @serializable classes";
-  const app = withVariable(flag('--app <file>', description, parse.someText));
-  const all = [...flags, ...connectionFlags(), app.helpGroup('Connection:')];
-  define<Own>(command, all, async (given, args) => {
+  define<Own>(command, [...flags, ...connectionFlags(), appFlag()], async (given, args) => {
     const work = prepare(given, args);
-    const options = withFlags(given.app === undefined ? {} : await loadApp(given.app), given);
+    const options = await optionsOf(given);
     checkStoreExists(options);
     await withClient(clientOptionsOf(options), work);
   });

@@ -45,7 +45,7 @@ export function areSameBytes(a: Encoded | undefined, b: Encoded | undefined): bo
   return a === b || (!!a && !!b && Buffer.compare(toBytes(a), toBytes(b)) === 0);
 }
 
-function toBytes(value: Encoded): Uint8Array {
+export function toBytes(value: Encoded): Uint8Array {
   return typeof value === 'string' ? Buffer.from(value, 'latin1') : value;
 }
 

@@ -82,5 +82,15 @@ export {
 export type { RedisTarget } from '#store-redis';
 export type { Admin, Client, Silo, SiloInfo, SiloStats, StopOptions } from './handles.js';
 export { createMetrics, type Metrics, type MetricsOptions } from './metrics.js';
+export {
+  type CopyOptions,
+  copyCluster,
+  type ExportOptions,
+  exportCluster,
+  type ImportOptions,
+  importCluster,
+  type TransferOptions,
+  type TransferProgress,
+} from './moving.js';
 export type { ClientOptions, SiloOptions } from './options.js';
 export { connect, startSilo } from './start.js';

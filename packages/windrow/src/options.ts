@@ -15,7 +15,7 @@ import {
 import type { RedisTarget } from '#store-redis';
 import { advertisedAddress } from './address.js';
 
-interface ConnectionOptions {
+export interface ConnectionOptions {
   /**
    * `redis://…`, `rediss://…`, `{ sentinels, name }`, `{ nodes }` or `file:DIR`.
    * Default: `WINDROW_STORE`, else `file:.windrow`. With `NODE_ENV=production` it must be given.
@@ -85,7 +85,7 @@ export function checkSiloOptions(options: SiloOptions): void {
   }
 }
 
-function checkConnectionOptions({
+export function checkConnectionOptions({
   cluster,
   tls,
   allowVolatileStore,

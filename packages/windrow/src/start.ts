@@ -1,8 +1,6 @@
 // Starts a silo or a client in the real world: on a real store, sockets and clock.
 
-import { resolve } from 'node:path';
 import { clearInterval, setInterval } from 'node:timers';
-import { fileURLToPath } from 'node:url';
 import { ignore, type Store } from '#core';
 import {
   CheckedClock,
@@ -14,7 +12,6 @@ import {
   realRandom,
   webSocketNetwork,
 } from '#runtime';
-import { openFileStore } from '#store-local';
 import { assembleClient, assembleSilo, planSilo } from './assemble.js';
 import type { Client, Silo } from './handles.js';
 import {
@@ -26,7 +23,8 @@ import {
   START_OPTION_NAMES,
   webSocketSettings,
 } from './options.js';
-import { storeOf, variableWarnings, withVariables } from './variables/index.js';
+import { locateStore } from './store.js';
+import { variableWarnings, withVariables } from './variables/index.js';
 
 const RECOVERY_DELAY_MS = 2_000;
 const KEEP_ALIVE_MS = 2 ** 30;
@@ -99,26 +97,7 @@ async function openStore(
   { log }: ClientSettings,
   isSilo: boolean,
 ): Promise<Store> {
-  const { cluster = 'default', allowVolatileStore = false, minReplicas } = options;
-  const target = storeOf(options);
-  const announce = (store: string): void => {
-    if (isSilo) log.info({ cluster, store }, 'The silo is opening its store.');
-  };
-  if (typeof target === 'string' && target.startsWith('file:')) {
-    const directory = target.startsWith('file:///')
-      ? fileURLToPath(target)
-      : target.slice('file:'.length);
-    announce(`file:${resolve(directory)}`);
-    return openFileStore(directory, cluster);
-  }
-  // Loaded late, as its client is a quarter of the time that it takes to import the package.
-  const { describeTarget, openRedisStore } = await import('#store-redis');
-  announce(describeTarget(target));
-  return openRedisStore(target, {
-    cluster,
-    allowVolatileStore,
-    minReplicas,
-    checkDurability: isSilo,
-    log,
-  });
+  const { cluster, description, open } = await locateStore(options);
+  if (isSilo) log.info({ cluster, store: description }, 'The silo is opening its store.');
+  return open(log, isSilo);
 }

@@ -12,6 +12,7 @@ import { addDashboard } from './dashboard.js';
 import { addDeadLetters } from './dead-letters.js';
 import { addDev } from './dev.js';
 import { addReminders, addSilos } from './lists.js';
+import { addMoving } from './moving.js';
 import { addRun } from './run.js';
 import { addRuns } from './runs.js';
 import { addSilo } from './silo.js';
@@ -56,7 +57,7 @@ export function createProgram(): Command {
       for (const warning of variableWarnings()) printNote(`windrow: ${warning}`);
     });
   const commands = [addDev, addSilo, addSilos, addCall, addRun, addRuns, addReminders];
-  for (const add of [...commands, addDeadLetters, addDashboard]) add(program);
+  for (const add of [...commands, addDeadLetters, addMoving, addDashboard]) add(program);
   return program;
 }
 

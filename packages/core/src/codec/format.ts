@@ -36,6 +36,12 @@ export const Tag = {
   encoded: 14,
 } as const;
 
+/** For a tool that rewrites unpacked trees: the parts that hold a type's name, or a user's bytes. */
+export function kindOfNode([mark, tag]: unknown[]): 'reference' | 'bytes' | 'text' | undefined {
+  if (mark !== MARK) return undefined;
+  return (['reference', 'bytes', 'text'] as const).find((kind) => Tag[kind] === tag);
+}
+
 export interface ValueLimits {
   readonly messageBytes: number;
   readonly nesting: number;

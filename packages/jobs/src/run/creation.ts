@@ -1,9 +1,9 @@
 // Makes a run from its spec, or finds that the one which has the id is the same.
 
-import { ConflictError } from '#core';
+import { ConflictError, isFormerDigest } from '#core';
 import type { Asker, RunSpec, Started } from '../protocol.js';
 import type { RunFields, RunRecord } from '../stored/record.js';
-import { encode } from '../values.js';
+import { encode, toBytes } from '../values.js';
 import type { StoredRun } from './stored-run.js';
 
 export function create(stored: StoredRun, spec: RunSpec): void {
@@ -44,10 +44,17 @@ export function createAlias(stored: StoredRun, job: string, aliasOf: string): vo
 }
 
 /** An id binds its job and its input. */
-export function conflictOf({ id, record }: StoredRun, spec: RunSpec): Error | undefined {
+export function conflictOf(
+  { id, record, codec, host }: StoredRun,
+  spec: RunSpec,
+): Error | undefined {
   const { job, digest } = record;
-  const isSameInput = digest === undefined || spec.digest === undefined || digest === spec.digest;
-  if (job === spec.job && isSameInput) return undefined;
+  const isSameInput = (): boolean =>
+    digest === undefined ||
+    spec.digest === undefined ||
+    digest === spec.digest ||
+    isFormerDigest(digest, toBytes(spec.input), codec, host.catalog());
+  if (job === spec.job && isSameInput()) return undefined;
   const other = job === spec.job ? 'one with another input' : `a run of "${spec.job}"`;
   return new ConflictError(
     `The id "${id}" belongs to a run of the job "${job}", so it cannot name ${other}. Choose another id.`,

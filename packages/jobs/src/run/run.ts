@@ -8,6 +8,7 @@ import {
   endOf,
   hasValuesInRows,
   isAtRest,
+  isLarge,
   packRun,
   RunFields,
   readValues,
@@ -41,6 +42,9 @@ export class Run implements SystemGrain {
   start(): void | Promise<void> {
     const { record, exists, activation } = this.stored;
     if (!exists) return;
+    // A rename can grow a value in the record past the size that the next save leaves to a row.
+    if (isLarge(record.input)) this.stored.setValue('input', record.input);
+    if (isLarge(record.outcome)) this.stored.setValue('outcome', record.outcome);
     const needsHistory = this.parts.lacksHistory && !isAtRest(record);
     if (!needsHistory && !hasValuesInRows(record)) return this.recover();
     const values = readValues(record, (query) => activation.rows.list(query));

@@ -1,7 +1,14 @@
 // A call with an idempotency key. Its method's outcome is stored with its effect, and a repeat gets
 // that in place of the method: so interceptors see every call, and their refusal is not stored.
 
-import { ConflictError, digest, OverloadedError, ValidationError, withSortedKeys } from '#core';
+import {
+  ConflictError,
+  digest,
+  isFormerDigest,
+  OverloadedError,
+  ValidationError,
+  withSortedKeys,
+} from '#core';
 import type { AppClock } from '../base/checked-clock.js';
 import type { Claim } from '../extension.js';
 import type { Incoming } from '../record/incoming.js';
@@ -46,7 +53,7 @@ export function receiveRevocation(grain: Receiver, incoming: Incoming): void {
       try {
         const isSpent = hasAnswer(marker, incoming, grain.silo.clock);
         const args = isSpent && (codec.restore(incoming.args, grain.instance) as unknown[]);
-        const hasRun = args && marker[1] === hashOf(grain, args);
+        const hasRun = args && marker[1] === hashOf(grain, args, marker);
         const hasThrown = marker?.[2] === Answer.error;
         const restore = hasThrown ? 'restoreError' : 'restore';
         const outcome = hasRun && [hasThrown, codec[restore](marker[3], grain.instance)];
@@ -115,8 +122,13 @@ function isSameCall(a: Claim, b: Claim | undefined): boolean {
   return a[0] === b?.[0] && a[1] === b[1];
 }
 
-function hashOf(grain: Receiver, args: unknown[]): string {
-  return digest(grain.silo.caller.roomyCodec.encode(withSortedKeys(args), 'args', 1));
+/** Arguments that the marker's call had, before a grain type was renamed, keep their old hash. */
+function hashOf({ silo }: Receiver, args: unknown[], marker: CallMarker | undefined): string {
+  const codec = silo.caller.roomyCodec;
+  const bytes = codec.encode(withSortedKeys(args), 'args', 1);
+  const [hash, stored] = [digest(bytes), marker?.[1]];
+  if (!stored || stored === hash) return hash;
+  return isFormerDigest(stored, bytes, codec, silo.tracker.view.catalog) ? stored : hash;
 }
 
 class Key implements CallKey {
@@ -144,7 +156,7 @@ class Key implements CallKey {
 
   setArguments(args: unknown[]): void {
     this.#returned = undefined;
-    this.#argsHash = this.#incoming.extras?.argsHash ?? hashOf(this.#grain, args);
+    this.#argsHash = this.#incoming.extras?.argsHash ?? hashOf(this.#grain, args, this.#marker);
   }
 
   onReturned({ payload }: Incoming): void {
