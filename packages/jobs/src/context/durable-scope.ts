@@ -1,6 +1,6 @@
 // The scope of one execution of a durable handler, in which everything is a step.
 
-import { type CallOptions, CanceledError, REFERENCE } from '#core';
+import { type CallOptions, CanceledError, type GrainIdentity, REFERENCE } from '#core';
 import type { Work } from '../client/port.js';
 import { isStopping } from '../history/moves.js';
 import type { Step } from '../history/step.js';
@@ -9,8 +9,17 @@ import { Execution } from '../replay/execution.js';
 import type { ExecutionHost, StepRequest } from '../replay/host.js';
 import { StepPromise } from '../replay/step-promise.js';
 import { Aborter } from '../signals.js';
-import { encode } from '../values.js';
+import { decode, encode } from '../values.js';
 import { Scope, type Stage } from './scope.js';
+
+/** A class, since the codec copies a plain object as its fields. */
+class Reference {
+  readonly [REFERENCE]: GrainIdentity;
+
+  constructor(identity: GrainIdentity) {
+    this[REFERENCE] = identity;
+  }
+}
 
 export class DurableScope extends Scope {
   override readonly isDurable = true;
@@ -144,6 +153,10 @@ export class DurableScope extends Scope {
       if (method === 'then' || method === 'toJSON') return undefined;
       return (...args: unknown[]) => this.attempt(() => call(method, args));
     };
-    return new Proxy({ [REFERENCE]: { type, key } }, { get });
+    return new Proxy(new Reference({ type, key }), { get });
+  }
+
+  withoutReferences(bytes: Encoded): Encoded {
+    return encode(this.codec, decode(this.codec, bytes, { bindReference: () => ({}) }), 'input', 1);
   }
 }

@@ -7,6 +7,7 @@ import { CanceledError, normalizeThrown } from '#core';
 import type { Delivery } from '../history/history.js';
 import type { Listener } from '../history/moves.js';
 import { isNote, Step } from '../history/step.js';
+import type { Encoded } from '../protocol.js';
 import { asOwn } from '../refusals.js';
 import type { StepKind } from '../types/run.js';
 import { areSameBytes } from '../values.js';
@@ -51,7 +52,7 @@ export class Execution implements Listener {
 
   constructor(
     readonly host: ExecutionHost,
-    private readonly values: Decoder,
+    private readonly values: Decoder & { withoutReferences(bytes: Encoded): Encoded },
   ) {
     this.isReplaying = host.seen !== undefined && host.history.steps.length > 0;
   }
@@ -139,7 +140,7 @@ export class Execution implements Listener {
         this.asked++;
         throw new CanceledError(details.refusal);
       }
-      if (kind === request.kind && name === request.name && areSameBytes(input, request.input)) {
+      if (kind === request.kind && name === request.name && this.isSameInput(input, request)) {
         this.asked++;
         return step;
       }
@@ -162,6 +163,12 @@ export class Execution implements Listener {
     if (this.isOver || this.verdict) return;
     if (this.isInTurn) this.verdict = verdict;
     else this.strayed('before it ended');
+  }
+
+  /** An earlier release stored `{}` for each grain reference that a handler gave to a step. */
+  private isSameInput(stored: Encoded | undefined, { input }: StepRequest): boolean {
+    if (areSameBytes(stored, input)) return true;
+    return input !== undefined && areSameBytes(stored, this.values.withoutReferences(input));
   }
 
   private openTurn(): void {
