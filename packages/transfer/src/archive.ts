@@ -16,7 +16,7 @@ const LOOKALIKES: readonly [start: RegExp, what: string][] = [
   [/^$/, 'is empty'],
   [/^(.\x8b|\(\xb5\/\xfd|PK|BZh|\xfd7zXZ)/, 'is compressed. Unpack it first'],
   [
-    /^.{0,8}W\0?I\0?N\0?D\0?R/s,
+    /^.{0,6}W\0?I\0?N/s,
     'is an export that was saved or sent as text, which has damaged it. Copy it again as binary, ' +
       'and in PowerShell name the file instead of using > or |',
   ],

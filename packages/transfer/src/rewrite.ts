@@ -7,8 +7,8 @@ import { RUN } from '#jobs/names';
 import { TICK_METHOD } from '#runtime/stored';
 import type { Renames } from './rename.js';
 
-/** The codec's mark, and its tag for a reference. */
-const REFERENCE_START = '\xc1\x0d';
+/** The codec's tag for a reference, as it looks in a string. Few other strings have it. */
+const REFERENCE_TAG = '\x0d';
 const SENDER_MARKER_ROWS = 's/';
 const RUN_VALUE_ROWS = 'v/';
 
@@ -102,7 +102,7 @@ export class Rewriter {
   }
 
   #text(text: string): string {
-    if (!text.includes(REFERENCE_START)) return text;
+    if (!text.includes(REFERENCE_TAG)) return text;
     const bytes = Buffer.from(text, 'latin1');
     const rewritten = this.#nested(bytes);
     return rewritten === bytes ? text : Buffer.from(rewritten).toString('latin1');

@@ -42,11 +42,12 @@ export function addMoving(program: Command): void {
 
   const copying = program.command('copy').description('fill an empty cluster from a stopped one');
   const targetFlags = [
-    flag('--to <url>', "the target's store", store).makeOptionMandatory(),
+    flag('--to <url>', "the target's store", store),
     flag('--to-cluster <name>', "the target's name (default: the source's)", parse.someText),
     volatileFlag(),
   ];
-  defineMove(copying, 'Copied', targetFlags, ({ to = '', toCluster }) => {
+  defineMove(copying, 'Copied', targetFlags, ({ to, toCluster }) => {
+    if (to === undefined) throw new ConfigurationError("copy needs --to, the target's store.");
     return (library, options) => library.copyCluster({ ...options, to, toCluster });
   });
 }
@@ -66,8 +67,8 @@ function defineMove(
   );
   const flags = [...ownFlags, renameFlag, jsonFlag(), ...storeFlags(), appFlag()];
   define<MovingFlags>(command, flags, async (given, [path = '-']) => {
-    const move = prepare(given, path);
     const rename = toRenames(given.rename ?? []);
+    const move = prepare(given, path);
     const { store, cluster, minReplicas, allowVolatileStore } = await optionsOf(given);
     const stopping = new AbortController();
     void stopSignal().then((signal) => {
