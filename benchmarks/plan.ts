@@ -117,6 +117,8 @@ const scale: Row[] = [
     ['suspended', 100_000], 'resident', 0),
   bounded(['run-recovery', "A killed silo's runs all go on, unprompted"],
     ['runRecovery', 200], 'totalMs', 5000),
+  bounded(['export-import', 'Export and import of 1,000,000 grains, under a 256 MB heap'],
+    ['exportAndImport', 1_000_000], 'totalMs', 120_000),
 ];
 
 /** A headline row again, with no peer and no target. */

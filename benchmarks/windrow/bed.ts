@@ -1,5 +1,7 @@
 // A test bed: a store, silo processes and a client, and a measure of what each of them spends.
 
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { type Client, connect } from 'windrow';
 import { sendCommand } from '../../cluster-tests/support/redis-process.js';
 import { type Measure, type Parameters, range, sum, timed } from '../harness/load.js';
@@ -23,6 +25,12 @@ export interface Bed {
   silo: SiloProcess;
   silos: SiloProcess[];
   measure: Measure;
+}
+
+export function commandPath(): string {
+  const require = createRequire(import.meta.url);
+  const manifest = require.resolve('windrow/package.json');
+  return join(manifest, '..', require(manifest).bin.windrow);
 }
 
 export async function startStore({ store, redisDelayMs }: Parameters): Promise<Store> {

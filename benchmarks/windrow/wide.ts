@@ -1,8 +1,6 @@
 // Everyday work that the headline rows leave out. `size` says how much of it there is.
 
 import { execFile } from 'node:child_process';
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
 import {
   check,
@@ -16,7 +14,7 @@ import {
   type Work,
 } from '../harness/load.js';
 import * as app from './app.js';
-import { addSilo, type Bed, countRuns, resident, startBed } from './bed.js';
+import { addSilo, type Bed, commandPath, countRuns, resident, startBed } from './bed.js';
 import { bulkJobs } from './headline.js';
 
 const WARM_UP_COUNT = 2000;
@@ -217,9 +215,7 @@ export async function startUp(parameters: Parameters): Promise<Figures> {
 export async function commandLine(parameters: Parameters): Promise<Figures> {
   const bed = await startBed(parameters);
   await storeRuns(bed, parameters.size);
-  const require = createRequire(import.meta.url);
-  const manifest = require.resolve('windrow/package.json');
-  const args = [join(manifest, '..', require(manifest).bin.windrow), 'runs', 'list', '--json'];
+  const args = [commandPath(), 'runs', 'list', '--json'];
   const env = { ...process.env, WINDROW_STORE: bed.store.url };
   return timed(async () => {
     const { stdout } = await promisify(execFile)(process.execPath, args, { env });

@@ -3,8 +3,9 @@
 import { serve } from '../harness/worker.js';
 import { proxyCommands } from './delay-proxy.js';
 import * as headline from './headline.js';
+import { exportAndImport } from './moving.js';
 import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
 import * as wide from './wide.js';
 
-serve({ ...siloCommands, ...proxyCommands, ...headline, ...scale, ...wide });
+serve({ ...siloCommands, ...proxyCommands, ...headline, ...scale, ...wide, exportAndImport });
