@@ -4,7 +4,8 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
-const conditions = ['windrow-source', 'node', 'import', 'default'];
+// Node is given these too, so with 'import' a CommonJS package would require ES modules.
+const conditions = ['windrow-source', 'node', 'default'];
 const cores = availableParallelism();
 
 export default defineConfig({

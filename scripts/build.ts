@@ -14,6 +14,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
+import { sql } from '../packages/store-postgres/src/sql.js';
 import { lua } from '../packages/store-redis/src/lua.js';
 import { root, runNode } from './run.mjs';
 
@@ -52,9 +53,10 @@ const page = filesIn(web)
   .filter((file) => !file.startsWith('.'))
   .map((file) => [file, readFileSync(join(web, file), 'utf8')]);
 
-// These two modules read files, which an application's bundler would leave behind.
+// These modules read files, which an application's bundler would leave behind.
 const inlined = {
   'store-redis/src/lua.js': `export const lua = ${JSON.stringify(lua, undefined, 2)};`,
+  'store-postgres/src/sql.js': `export const sql = ${JSON.stringify(sql)};`,
   'dashboard/src/page.js': `const files = new Map(${JSON.stringify(page)});
 export const readPage = async (file) => files.get(file);`,
 };

@@ -1,11 +1,12 @@
-// Makes sure of the programs that tests start: a Redis server and a browser. No test is skipped
-// for want of one, so a program that cannot be had stops the run here, with what to do.
+// Makes sure of the programs that tests start: Redis, PostgreSQL and a browser. No test is
+// skipped for want of one, so a program that cannot be had stops the run here, with what to do.
 
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { fail, succeeds } from './run.mjs';
 
-type Program = 'redis' | 'chromium';
+type Program = 'redis' | 'postgres' | 'pgbouncer' | 'chromium';
 
 interface PackageManager {
   readonly command: string;
@@ -14,7 +15,13 @@ interface PackageManager {
   readonly packages: Readonly<Record<Program, string>>;
 }
 
-const usual = { redis: 'redis', chromium: 'chromium' };
+const usual = {
+  redis: 'redis',
+  postgres: 'postgresql',
+  pgbouncer: 'pgbouncer',
+  chromium: 'chromium',
+};
+const split = { ...usual, postgres: 'postgresql-server' };
 
 const managers: readonly PackageManager[] = [
   {
@@ -23,13 +30,14 @@ const managers: readonly PackageManager[] = [
     install: ['install', '-y', '-qq', '--no-install-recommends'],
     packages: { ...usual, redis: 'redis-server' },
   },
-  { command: 'dnf', install: ['install', '-y'], packages: usual },
+  { command: 'dnf', install: ['install', '-y'], packages: split },
   { command: 'apk', install: ['add'], packages: usual },
   { command: 'pacman', install: ['-S', '--noconfirm', '--needed'], packages: usual },
-  { command: 'zypper', install: ['--non-interactive', 'install'], packages: usual },
+  { command: 'zypper', install: ['--non-interactive', 'install'], packages: split },
   { command: 'brew', install: ['install'], packages: { ...usual, chromium: 'google-chrome' } },
 ];
 
+const DEBIAN_POSTGRES = '/usr/lib/postgresql';
 const MAC_BROWSERS = ['Google Chrome', 'Chromium', 'Microsoft Edge'];
 const BROWSERS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 
@@ -67,11 +75,37 @@ export function ensureRedis(): void {
   );
 }
 
+function pathFolders(): string[] {
+  return (process.env.PATH ?? '').split(delimiter);
+}
+
+/** The folder of PostgreSQL's programs: PG_BIN, one on PATH, or Debian's newest, which is not. */
+export function findPostgres(): string | undefined {
+  const versions = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES) : [];
+  const debian = versions.sort((a, b) => +b - +a).map((it) => join(DEBIAN_POSTGRES, it, 'bin'));
+  const folders = [process.env.PG_BIN ?? [], pathFolders(), debian].flat();
+  const initdb = folders.map((folder) => join(folder, 'initdb')).find(existsSync);
+  return initdb && dirname(realpathSync(initdb));
+}
+
+export function findPooler(): string | undefined {
+  return [...pathFolders(), '/usr/sbin'].map((it) => join(it, 'pgbouncer')).find(existsSync);
+}
+
+export function ensurePostgres(): void {
+  if (findPostgres() === undefined) install('postgres');
+  if (findPostgres() === undefined) {
+    fail(
+      "The tests need PostgreSQL 13 or newer. Put its server's programs on PATH, or set PG_BIN.",
+    );
+  }
+  if (findPooler() === undefined) install('pgbouncer');
+  if (findPooler() === undefined) fail('The tests need PgBouncer. Put pgbouncer on PATH.');
+}
+
 /** The path of a browser that runs: on PATH, or where macOS keeps applications. */
 export function findBrowser(): string | undefined {
-  const onPath = (process.env.PATH ?? '')
-    .split(delimiter)
-    .flatMap((folder) => BROWSERS.map((name) => join(folder, name)));
+  const onPath = pathFolders().flatMap((folder) => BROWSERS.map((name) => join(folder, name)));
   const applications = [homedir(), '/'].flatMap((folder) =>
     MAC_BROWSERS.map((name) => join(folder, 'Applications', `${name}.app/Contents/MacOS`, name)),
   );

@@ -2,9 +2,10 @@
 // run shows everything. Arguments go to vitest, as in `npm test -- codec`.
 
 import { fail, succeeds } from './run.mjs';
-import { ensureBrowser, ensureRedis } from './system-programs.js';
+import { ensureBrowser, ensurePostgres, ensureRedis } from './system-programs.js';
 
 ensureRedis();
+ensurePostgres();
 ensureBrowser();
 
 const checks: Record<string, string[]> = {

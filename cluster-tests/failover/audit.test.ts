@@ -10,24 +10,45 @@ import {
   ENDINGS,
   EVICTIONS,
   type Fault,
+  ownFaults,
   Rig,
   type RiggedSilo,
   ROLLBACKS,
+  STORE_CUTS,
 } from '../support/rig.js';
+import type { RigStoreKind } from '../support/rig-stores.js';
 
 const module = AUDITED_APP;
 
 describe.concurrent('the audited load', { timeout: 240_000 }, () => {
-  test.for<[string, Record<string, Fault>]>([
-    ['cuts, and faults of Redis', BRIEF_FAULTS],
-    ['kills and evictions', { ...ENDINGS, ...EVICTIONS }],
-    ['Redis going back in time', ROLLBACKS],
-  ])('survives %s', async ([, faults], context) => {
-    const rig = await owned(context, Rig.start(2));
+  test.for<[string, RigStoreKind, (rig: Rig) => Record<string, Fault>]>([
+    [
+      'cuts, and faults of Redis',
+      'redis',
+      (rig) => ({ ...BRIEF_FAULTS, ...STORE_CUTS, ...ownFaults(rig) }),
+    ],
+    ['kills and evictions', 'redis', () => ({ ...ENDINGS, ...EVICTIONS })],
+    ['Redis going back in time', 'redis', () => ROLLBACKS],
+    [
+      'cuts, and faults of PostgreSQL',
+      'postgres',
+      (rig) => ({ ...BRIEF_FAULTS, ...STORE_CUTS, ...ownFaults(rig) }),
+    ],
+    [
+      'a kill, an eviction, and PostgreSQL going back in time',
+      'postgres',
+      () => ({
+        kill: ENDINGS['a silo is killed'],
+        freeze: EVICTIONS['a silo is frozen past its eviction'],
+        rollBack: ROLLBACKS['the store loses a second, and a silo dies with it'],
+      }),
+    ],
+  ])('survives %s', async ([, kind, faultsOf], context) => {
+    const rig = await owned(context, Rig.start(2, kind));
     const { violations } = await audit(
       rig.cluster,
       async (progress, history) => {
-        for (const fault of Object.values(faults)) {
+        for (const fault of Object.values(faultsOf(rig))) {
           await fault(rig, rig.silos[0] as RiggedSilo, history);
           await rig.untilWhole();
           await progress(20);

@@ -4,6 +4,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { playSeeds } from '../generated-runs/play.js';
 import { playCases } from '../generated-turns/cases.js';
 import { simulateRange } from '../simulation/main.js';
+import { RIG_STORES, type RigStoreKind } from '../support/rig-stores.js';
 import { soakFailovers } from './failovers.js';
 import { soakProcesses } from './processes.js';
 
@@ -17,7 +18,9 @@ function positive(isValid: (value: number) => boolean, expected: string): (text:
 
 const wholeNumber = positive(Number.isSafeInteger, 'a whole number');
 
-const { only, seeds, cases, programs, from, minutes, failovers } = new Command('npm run soak --')
+const { only, seeds, cases, programs, from, minutes, store, failovers } = new Command(
+  'npm run soak --',
+)
   .addOption(
     new Option('--only <part>', 'run one part').choices([
       'simulation',
@@ -32,6 +35,11 @@ const { only, seeds, cases, programs, from, minutes, failovers } = new Command('
   .option('--programs <count>', 'how many orchestrations to generate', wholeNumber, 3000)
   .option('--from <seed>', 'the first seed, and the first case', wholeNumber, 1)
   .option('--minutes <length>', 'of the real faults', positive(Number.isFinite, 'a number'), 10)
+  .addOption(
+    new Option('--store <kind>', 'for the real faults')
+      .choices(Object.keys(RIG_STORES))
+      .default('redis'),
+  )
   .option('--failovers <count>', 'how many planned Sentinel failovers', wholeNumber, 10)
   .parse()
   .opts<{
@@ -41,6 +49,7 @@ const { only, seeds, cases, programs, from, minutes, failovers } = new Command('
     programs: number;
     from: number;
     minutes: number;
+    store: RigStoreKind;
     failovers: number;
   }>();
 
@@ -48,7 +57,7 @@ const runs = (part: string): boolean => only === undefined || only === part;
 const failures = runs('simulation') ? await simulateRange({ from, count: seeds }) : [];
 const failedCases = runs('turns') ? (await playCases({ from, count: cases })).failedCount : 0;
 const failedPrograms = runs('runs') ? await playSeeds(from, programs) : 0;
-const isSound = !runs('processes') || (await soakProcesses(minutes * 60_000));
+const isSound = !runs('processes') || (await soakProcesses(minutes * 60_000, store));
 const isKept = !runs('failovers') || (await soakFailovers(failovers));
 const failedCount = failures.length + failedCases + failedPrograms;
 process.exitCode = failedCount === 0 && isSound && isKept ? 0 : 1;

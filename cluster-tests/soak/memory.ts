@@ -1,6 +1,5 @@
-// Samples the memory of the silos and of Redis, and judges whether it is flat.
+// Samples the memory of the silos and the size of the store, and judges whether it is flat.
 
-import { Redis } from 'ioredis';
 import type { Rig, RiggedSilo } from '../support/rig.js';
 
 export interface Sample {
@@ -11,8 +10,8 @@ export interface Sample {
   elderBytes: number;
   /** The same, for the largest of the others. */
   othersBytes: number;
-  /** Of all keys, but for `markerBytes`. */
-  redisBytes: number;
+  /** Of all that is stored, but for `markerBytes`. */
+  storeBytes: number;
   /** What the grains that take keyed calls have stored. A key is remembered for 24 hours. */
   markerBytes: number;
 }
@@ -24,10 +23,10 @@ const RETENTION_MS = 5 * 60_000;
 const SETTLED_AT_MS = RETENTION_MS + 30_000;
 const SAMPLES_MIN = 4;
 const GROWTH_MAX = 1.2;
-const MARKER_KEY = /\}[rw]:(Account|Register)\/.*\/(account|register)\/[\d.]+$/;
+const MARKER_ID = /^(Account|Register)\/.*\/(account|register)\/[\d.]+$/;
 
 export async function sample(
-  { silos, redis }: Rig,
+  { silos, store }: Rig,
   when: Pick<Sample, 'atMs' | 'operationCount'>,
 ): Promise<Sample> {
   const sizeOf = async ({ process }: RiggedSilo): Promise<number> => {
@@ -39,19 +38,12 @@ export async function sample(
     ...when,
     elderBytes,
     othersBytes: Math.max(...others),
-    redisBytes: 0,
+    storeBytes: 0,
     markerBytes: 0,
   };
-  const connection = new Redis(redis.url);
-  for await (const keys of connection.scanStream({ count: 1_000 }) as AsyncIterable<string[]>) {
-    const sizes = await Promise.all(
-      keys.map((key) => connection.memory('USAGE', key, 'SAMPLES', 0)),
-    );
-    for (const [at, key] of keys.entries()) {
-      found[MARKER_KEY.test(key) ? 'markerBytes' : 'redisBytes'] += sizes[at] ?? 0;
-    }
+  for (const [id, bytes] of await store.sizes()) {
+    found[MARKER_ID.test(id) ? 'markerBytes' : 'storeBytes'] += bytes;
   }
-  connection.disconnect();
   return found;
 }
 
@@ -74,7 +66,7 @@ export function judge(
   };
 }
 
-/** What Redis holds follows the load, and that follows the faults and the machine. */
+/** What the store holds follows the load, and that follows the faults and the machine. */
 export function bytesPerRecentOperation(samples: Sample[], at: Sample): number {
   const since = at.atMs - RETENTION_MS;
   const before = samples.findLast(({ atMs }) => atMs <= since) ?? { atMs: 0, operationCount: 0 };
@@ -82,7 +74,7 @@ export function bytesPerRecentOperation(samples: Sample[], at: Sample): number {
   const share = (since - before.atMs) / (after.atMs - before.atMs);
   const expiredCount =
     before.operationCount + share * (after.operationCount - before.operationCount);
-  return at.redisBytes / (at.operationCount - expiredCount);
+  return at.storeBytes / (at.operationCount - expiredCount);
 }
 
 export function inMib(bytes: number): string {

@@ -1,33 +1,26 @@
-// Three silo processes on Redis, under the audited load and random faults. It goes in rounds: some
-// faults, then a check of every promise, then a sample of memory.
+// Three silo processes on one store, under the audited load and random faults. It goes in rounds:
+// some faults, then a check of every promise, then a sample of memory.
 
 import { randomInt } from 'node:crypto';
 import type { History } from '../checkers/index.js';
 import { audit, type Progress } from '../support/audit.js';
-import {
-  BRIEF_FAULTS,
-  ENDINGS,
-  EVICTIONS,
-  type Fault,
-  HOLD_MS,
-  Rig,
-  type RiggedSilo,
-  ROLLBACKS,
-} from '../support/rig.js';
+import { ENDINGS, type Fault, faultsFor, HOLD_MS, Rig, type RiggedSilo } from '../support/rig.js';
+import type { RigStoreKind } from '../support/rig-stores.js';
 import { bytesPerRecentOperation, inMib, judge, type Sample, sample } from './memory.js';
 import { longestSilenceMs, probeOn } from './probe.js';
 
-const FAULTS: Record<string, Fault> = { ...ENDINGS, ...BRIEF_FAULTS, ...EVICTIONS, ...ROLLBACKS };
 const ROUND_MS = 20_000;
 const GAP_MS = 5;
 
 class Soak {
   readonly silencesMs = new Map<string, number[]>();
   readonly #rig: Rig;
+  readonly #faults: Record<string, Fault>;
   #deck: string[] = [];
 
-  constructor(rig: Rig) {
+  constructor(rig: Rig, kind: RigStoreKind) {
     this.#rig = rig;
+    this.#faults = faultsFor(rig, kind);
   }
 
   /** Resolves to the names of the faults. Each comes once before any comes again. */
@@ -35,13 +28,13 @@ class Soak {
     const rig = this.#rig;
     const names: string[] = [];
     for (const endsAt = performance.now() + ROUND_MS; performance.now() < endsAt; ) {
-      if (this.#deck.length === 0) this.#deck = Object.keys(FAULTS);
+      if (this.#deck.length === 0) this.#deck = Object.keys(this.#faults);
       const [name] = this.#deck.splice(randomInt(this.#deck.length), 1) as [string];
       // The oldest silo's process lives throughout, so that a leak has time to show.
       const silo = rig.silos[randomInt(name in ENDINGS ? 1 : 0, rig.silos.length)] as RiggedSilo;
       await probeOn(rig.cluster.client, silo.process.id);
       const silenceMs = await longestSilenceMs(rig.cluster.client, async () => {
-        await FAULTS[name]?.(rig, silo, history);
+        await this.#faults[name]?.(rig, silo, history);
         await rig.untilWhole();
       });
       this.silencesMs.set(name, [...(this.silencesMs.get(name) ?? []), silenceMs]);
@@ -53,9 +46,9 @@ class Soak {
 }
 
 /** Resolves to whether every promise was kept, with no growth in memory. */
-export async function soakProcesses(lengthMs: number): Promise<boolean> {
-  const rig = await Rig.start(3);
-  const soak = new Soak(rig);
+export async function soakProcesses(lengthMs: number, kind: RigStoreKind): Promise<boolean> {
+  const rig = await Rig.start(3, kind);
+  const soak = new Soak(rig, kind);
   const samples: Sample[] = [];
   const startedAt = performance.now();
   let [operationCount, failedCount] = [0, 0];
@@ -75,7 +68,7 @@ export async function soakProcesses(lengthMs: number): Promise<boolean> {
       console.log(
         `${Math.round(taken.atMs / 1_000)} s: ${operationCount} operations, ${failedCount} failed ` +
           `as allowed, no violation. Oldest silo ${inMib(taken.elderBytes)}, others up to ` +
-          `${inMib(taken.othersBytes)}, Redis ${inMib(taken.redisBytes)} and ` +
+          `${inMib(taken.othersBytes)}, the store ${inMib(taken.storeBytes)} and ` +
           `${inMib(taken.markerBytes)} of idempotency keys.`,
       );
     }
@@ -100,13 +93,13 @@ function report(silencesMs: Map<string, number[]>, samples: Sample[]): boolean {
   });
   console.table(Object.fromEntries(rows));
   const silo = judge(samples, ({ elderBytes }) => elderBytes, inMib);
-  const redis = judge(
+  const store = judge(
     samples,
     (each) => bytesPerRecentOperation(samples, each),
     (bytes) => `${Math.round(bytes)} bytes`,
   );
   console.log(`The oldest silo's memory: ${silo.text}.`);
-  console.log(`Redis's memory for each operation of the last five minutes: ${redis.text}.`);
+  console.log(`The store's size for each operation of the last five minutes: ${store.text}.`);
   console.log('That leaves out idempotency keys, which are kept for 24 hours.');
-  return !silo.isGrowing && !redis.isGrowing;
+  return !silo.isGrowing && !store.isGrowing;
 }

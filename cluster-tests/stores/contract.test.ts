@@ -7,10 +7,11 @@ import { afterAll, afterEach, beforeAll, describe } from 'vitest';
 import type { Store } from '#core';
 import { MemoryDatabase, openFileStore, openMemoryStore } from '#store-local';
 import { openDatabase } from '../../packages/store-local/src/file.js';
+import { emptyPostgres, startPooler, startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 import { startRedisCluster } from '../support/redis-cluster.js';
 import { startSentinel } from '../support/redis-sentinel.js';
-import { openRedis } from '../support/store-fixtures.js';
+import { openRedis, openRemote } from '../support/store-fixtures.js';
 import { membershipContract } from './contract/membership.js';
 import { readContract } from './contract/reads.js';
 import { writeContract } from './contract/writes.js';
@@ -64,6 +65,16 @@ const backends: Record<string, () => Promise<Backend>> = {
       open: (cluster) => openRedis(target, { cluster }),
       empty: () => Promise.all(servers.map((server) => server.command('flushall'))),
       stop,
+    };
+  },
+  // Through a pooler, so that no statement may rest on its session.
+  async postgres() {
+    const postgres = await startPostgres();
+    const pooler = await startPooler(postgres);
+    return {
+      open: (cluster) => openRemote(pooler.url, { cluster }),
+      empty: () => emptyPostgres(postgres),
+      stop: () => pooler.stop().then(postgres.stop),
     };
   },
 };

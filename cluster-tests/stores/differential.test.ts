@@ -1,9 +1,11 @@
-// Random batches give the same outcomes and contents on Redis as in memory.
+// Random batches give the same outcomes and contents on Redis and on PostgreSQL as in memory.
+// DIFFERENTIAL_RUNS sets how many go to PostgreSQL, for a longer run.
 
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import type { Operation } from '#core';
+import type { Operation, Store } from '#core';
 import { MemoryDatabase, openMemoryStore } from '#store-local';
+import { emptyPostgres, startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 import {
   bytes,
@@ -13,6 +15,7 @@ import {
   defer,
   entry,
   openRedis,
+  openRemote,
   purge,
   TestWriter,
 } from '../support/store-fixtures.js';
@@ -65,24 +68,58 @@ const step = fc.record({
   operations: fc.array(operation, { minLength: 1, maxLength: 8 }),
 });
 
+interface Subject {
+  openEmpty(): Promise<Store>;
+  /** Checks that nothing is stored beside what the model has. */
+  expectNoLitter(database: MemoryDatabase, model: Store): Promise<void>;
+}
+
 test('Redis agrees with memory', async () => {
   const server = await startRedis({ args: ['--appendfsync', 'no'] });
   onTestFinished(server.stop);
   const redis = await openRedis(server.url, { allowVolatileStore: true });
   onTestFinished(() => redis.close());
+  await compare(80, {
+    openEmpty: () => server.command('flushall').then(() => redis),
+    async expectNoLitter(_database, model) {
+      const records = await model.readRecords(IDS.map((each) => claim(each)));
+      const largeBodies = records.filter((record) => (record?.body?.length ?? 0) > 1024);
+      expect(await server.command('keys', '*}b:*')).toHaveLength(largeBodies.length);
+    },
+  });
+});
+
+test('PostgreSQL agrees with memory', async () => {
+  const server = await startPostgres({ settings: ['fsync = off'] });
+  onTestFinished(server.stop);
+  const postgres = await openRemote(server.url, { allowVolatileStore: true });
+  onTestFinished(() => postgres.close());
+  await compare(Number(process.env.DIFFERENTIAL_RUNS ?? 16), {
+    openEmpty: () => emptyPostgres(server).then(() => postgres),
+    async expectNoLitter(database) {
+      const [stored] = await server.query(`select
+        (select count(*)::int from windrow.records) as records,
+        (select count(*)::int from windrow.record_rows) as rows,
+        (select count(*)::int from windrow.entries) as index`);
+      expect(database.counts()).toMatchObject(stored);
+    },
+  });
+});
+
+async function compare(numRuns: number, { openEmpty, expectNoLitter }: Subject): Promise<void> {
   let commitsDone = 0;
   let roundCount = 0;
 
   const property = fc.asyncProperty(
     fc.array(step, { minLength: 15, maxLength: 25 }),
     async (steps) => {
-      await server.command('flushall');
+      const store = await openEmpty();
       const database = new MemoryDatabase(Date);
       const memory = openMemoryStore(database, 'test');
       // An epoch is never used again.
       const first = `a${++roundCount}`;
       const models = [await TestWriter.join(memory, first), await TestWriter.join(memory, 'b')];
-      const reals = [await TestWriter.join(redis, first), await TestWriter.join(redis, 'b')];
+      const reals = [await TestWriter.join(store, first), await TestWriter.join(store, 'b')];
       const numbers = new Map<string, number>();
       for (const { who, outlives, claimsFirst, sweeps, operations } of steps) {
         const [model, real] = [models[who], reals[who]] as [TestWriter, TestWriter];
@@ -108,13 +145,11 @@ test('Redis agrees with memory', async () => {
         }
         expect(await real.apply(batch)).toEqual(expected);
         if (sweeps) await Promise.all([model.sweepAll(), real.sweepAll()]);
-        expect(await contentsByIndex(redis)).toEqual(await contentsByIndex(memory));
+        expect(await contentsByIndex(store)).toEqual(await contentsByIndex(memory));
       }
-      const records = await memory.readRecords(IDS.map((each) => claim(each)));
-      const largeBodies = records.filter((record) => (record?.body?.length ?? 0) > 1024);
-      expect(await server.command('keys', '*}b:*')).toHaveLength(largeBodies.length);
+      await expectNoLitter(database, memory);
     },
   );
-  await fc.assert(property, { seed: 20_240_607, numRuns: 80 });
-  expect(commitsDone).toBeGreaterThan(1000);
-});
+  await fc.assert(property, { seed: 20_240_607, numRuns });
+  expect(commitsDone).toBeGreaterThan(12.5 * numRuns);
+}

@@ -1,74 +1,103 @@
-// Redis comes back with less than it had acknowledged.
+// The store comes back with less than it had acknowledged.
 
-import { expect, test } from 'vitest';
-import { startRedis, type TestRedis } from '../support/redis.js';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startPostgres, type TestPostgres } from '../support/postgres.js';
+import { startRedis } from '../support/redis.js';
 import { startRedisCluster } from '../support/redis-cluster.js';
 import { waitUntil } from '../support/redis-process.js';
 import { applyUntilKnown, forThisTest, openForThisTest as open } from '../support/store-faults.js';
 import { at, claim, create, granted, TestWriter } from '../support/store-fixtures.js';
 
+type Server = Pick<TestPostgres, 'url' | 'backUp' | 'stop'>;
+
 const NO_STAMP = { epoch: '', version: -1 };
 
-async function joinEach(target: Parameters<typeof open>[0], nonces: string) {
+async function joinEach(target: Parameters<typeof open>[0], nonces: string, cluster = 'test') {
   const writers = [];
   for (const nonce of nonces) {
-    writers.push(await TestWriter.join(await open(target), nonce, { leaseMs: 0 }));
+    writers.push(await TestWriter.join(await open(target, { cluster }), nonce, { leaseMs: 0 }));
   }
   return writers;
 }
 
-async function loseOn(redis: TestRedis, writes: () => Promise<unknown>) {
-  const restore = await redis.backUp();
+/** Its backup is a dump, which is restored into the server while that runs. */
+async function startDumped(): Promise<Server> {
+  const postgres = await startPostgres();
+  const file = join(postgres.folder, 'dump.sql');
+  const backUp = async () => {
+    await writeFile(file, await postgres.run('pg_dump', '--clean'));
+    return async () => void (await postgres.run('psql', '-1', '-v', 'ON_ERROR_STOP=1', '-f', file));
+  };
+  return { ...postgres, backUp };
+}
+
+async function loseOn(server: Server, writes: () => Promise<unknown>) {
+  const restore = await server.backUp();
   await writes();
   await restore();
 }
 
-test.for<[string, (writer: TestWriter, other: TestWriter) => Promise<unknown>]>([
-  ['wrote', (writer) => writer.apply(create('lost'))],
-  [
-    'read',
-    async (writer, other) => {
-      await other.apply(create('lost'));
-      await writer.store.readRecords([at('lost')]);
-    },
-  ],
-  [
-    'heard of',
-    async (writer, other) => {
-      await other.apply(create('lost'));
-      writer.store.witness.hear(other.store.witness.testifySince(0));
-    },
-  ],
-])('the loss of a write that a silo %s ends the epoch, whatever came since', async ([, see]) => {
-  const redis = await forThisTest(startRedis());
-  const [writer, other, bystander] = await joinEach(redis.url, 'abc');
-  await loseOn(redis, () => see(writer, other));
-  for (const id of 'pqrst')
-    expect(await applyUntilKnown(bystander, [create(id)])).toEqual(['done']);
-  expect(await applyUntilKnown(writer, [create('x')])).toEqual(['epochOver']);
-  expect(await bystander.apply(create('y'))).toEqual(['epochOver']);
-
-  const [heir] = await joinEach(redis.url, 'd');
-  expect(heir.writer.epoch).toBe('epochd');
-  expect(await heir.apply(claim('p'), claim('x'))).toEqual([granted(1, 'made', 1), granted(0)]);
-});
-
-test('a lost number is not given again, and the next epoch waits for the leases of the last', async () => {
-  const redis = await forThisTest(startRedis());
-  await joinEach(redis.url, 'a');
-  const restore = await redis.backUp();
-  const [lost] = await joinEach(redis.url, 'b');
-  await restore();
-  const store = await open(redis.url);
-  const fresh = await TestWriter.join(store, 'c', { leaseMs: 0 });
-  expect(fresh.writer.number).toBeGreaterThan(lost.writer.number);
-
-  const { leases } = await store.membership.renew(fresh.incarnation, 1_500, 0, NO_STAMP);
-  await waitUntil('a renewal ends the epoch', async () => {
-    return (await lost.store.membership.renew(lost.incarnation, 0, 0, NO_STAMP)).epoch === '';
+describe.for<[string, () => Promise<Server>]>([
+  ['Redis', startRedis],
+  ["PostgreSQL's files", startPostgres],
+  ['a dump of PostgreSQL', startDumped],
+])('%s', ([, start]) => {
+  let server: Server;
+  let testCount = 0;
+  beforeAll(async () => {
+    server = await start();
   });
-  await TestWriter.join(store, 'd');
-  expect((await store.membership.read()).now).toBeGreaterThanOrEqual(leases[1].expiresAt);
+  afterAll(() => server.stop());
+
+  test.for<[string, (writer: TestWriter, other: TestWriter) => Promise<unknown>]>([
+    ['wrote', (writer) => writer.apply(create('lost'))],
+    [
+      'read',
+      async (writer, other) => {
+        await other.apply(create('lost'));
+        await writer.store.readRecords([at('lost')]);
+      },
+    ],
+    [
+      'heard of',
+      async (writer, other) => {
+        await other.apply(create('lost'));
+        writer.store.witness.hear(other.store.witness.testifySince(0));
+      },
+    ],
+  ])('the loss of a write that a silo %s ends the epoch, whatever came since', async ([, see]) => {
+    const cluster = `c${++testCount}`;
+    const [writer, other, bystander] = await joinEach(server.url, 'abc', cluster);
+    await loseOn(server, () => see(writer, other));
+    for (const id of 'pqrst')
+      expect(await applyUntilKnown(bystander, [create(id)])).toEqual(['done']);
+    expect(await applyUntilKnown(writer, [create('x')])).toEqual(['epochOver']);
+    expect(await bystander.apply(create('y'))).toEqual(['epochOver']);
+
+    const [heir] = await joinEach(server.url, 'd', cluster);
+    expect(heir.writer.epoch).toBe('epochd');
+    expect(await heir.apply(claim('p'), claim('x'))).toEqual([granted(1, 'made', 1), granted(0)]);
+  });
+
+  test('a lost number is not given again, and the next epoch waits for the leases of the last', async () => {
+    const cluster = `c${++testCount}`;
+    await joinEach(server.url, 'a', cluster);
+    const restore = await server.backUp();
+    const [lost] = await joinEach(server.url, 'b', cluster);
+    await restore();
+    const store = await open(server.url, { cluster });
+    const fresh = await TestWriter.join(store, 'c', { leaseMs: 0 });
+    expect(fresh.writer.number).toBeGreaterThan(lost.writer.number);
+
+    const { leases } = await store.membership.renew(fresh.incarnation, 1_500, 0, NO_STAMP);
+    await waitUntil('a renewal ends the epoch', async () => {
+      return (await lost.store.membership.renew(lost.incarnation, 0, 0, NO_STAMP)).epoch === '';
+    });
+    await TestWriter.join(store, 'd');
+    expect((await store.membership.read()).now).toBeGreaterThanOrEqual(leases[1].expiresAt);
+  });
 });
 
 test('one shard of a Redis Cluster that goes back ends the epoch, with no write to it', async () => {

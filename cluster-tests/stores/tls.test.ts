@@ -5,7 +5,8 @@ import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { StoreUnavailableError } from '#core';
+import { ConfigurationError, StoreUnavailableError } from '#core';
+import { startPostgres } from '../support/postgres.js';
 import { startRedis, startServer } from '../support/redis.js';
 import { freePort, LOOPBACK, waitUntil } from '../support/redis-process.js';
 import { expectRefusal, forThisTest, openForThisTest as open } from '../support/store-faults.js';
@@ -21,7 +22,7 @@ async function certificateFor(name: string) {
     ...['--tls-port', `${port}`, '--tls-auth-clients', 'no'],
     ...['--tls-key-file', key, '--tls-cert-file', cert, '--tls-ca-cert-file', cert],
   ];
-  return { argsAt, tls: { ca: await readFile(cert) }, port: await freePort() };
+  return { argsAt, key, cert, tls: { ca: await readFile(cert) }, port: await freePort() };
 }
 
 test('TLS trusts only the given authority', async () => {
@@ -59,4 +60,22 @@ test("a primary that a sentinel names by address may have the sentinel's name", 
   const target = { sentinels: [`localhost:${sentinelPort}`], name: 'main', tls };
   const { membership } = await open(target, { minReplicas: 0 });
   await waitUntil('it joins', async () => (await membership.join(joinRequest('a'))).number === 1);
+});
+
+test("PostgreSQL's certificate is checked, even with sslmode=require", async () => {
+  const { key, cert, tls } = await certificateFor('IP:127.0.0.1');
+  const files = {
+    'server.key': await readFile(key),
+    'server.crt': tls.ca,
+    'pg_hba.conf': 'hostssl all all all trust',
+  };
+  const { url } = await forThisTest(startPostgres({ settings: ['ssl = on'], files }));
+  await expectRefusal(open(url), ConfigurationError, 'no encryption');
+  for (const target of [`${url}?sslmode=require`, { url, tls: true }]) {
+    await expectRefusal(open(target), StoreUnavailableError, 'certificate');
+  }
+  const trusting = [{ url: `${url}?sslmode=require`, tls }, `${url}?sslrootcert=${cert}`];
+  for (const target of trusting) {
+    expect((await (await open(target)).membership.join(joinRequest('a'))).number).toBe(1);
+  }
 });

@@ -6,7 +6,7 @@ import type { ProcessCluster } from 'windrow/testing';
 import { labelOf } from '../checkers/history.js';
 import { check, clear, drive, History } from '../checkers/index.js';
 import { waitUntil } from './redis-process.js';
-import { openRedis } from './store-fixtures.js';
+import { openRemote } from './store-fixtures.js';
 
 export const AUDITED_APP = new URL('./audited-app.ts', import.meta.url);
 
@@ -56,7 +56,7 @@ export async function audit(
     ];
     return { history, violations };
   }
-  const store = await openRedis(cluster.store, { cluster: 'default' });
+  const store = await openRemote(cluster.store, { cluster: 'default' });
   try {
     const violations = await check(history, client, { store, ...options });
     if (violations.length === 0) await clear(history, client);

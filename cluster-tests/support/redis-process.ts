@@ -1,6 +1,6 @@
-// Runs redis-server as a child that cannot outlive the test process, even one that is killed.
+// Runs a server as a child that cannot outlive the test process, even one that is killed.
 
-import { spawn, spawnSync } from 'node:child_process';
+import { type SpawnOptions, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { createInterface } from 'node:readline';
@@ -12,19 +12,32 @@ export const LOOPBACK = '127.0.0.1';
 /** A replica gets its first copy at once. */
 export const QUICK_SYNC = ['--repl-diskless-sync', 'no'];
 
-export interface RedisProcess {
+export interface ServerProcess {
+  /** `undefined` once it is gone. */
+  readonly pid: number | undefined;
   signal(name: NodeJS.Signals): void;
+  ended(): Promise<void>;
   /** SIGKILL. Resolves once the process is gone. */
   kill(): Promise<void>;
 }
 
-/** Prints the server's id, and kills it if this process's end of standard input closes. */
+interface ServerOptions {
+  /** What it prints once it accepts commands. */
+  ready: RegExp;
+  /** The signal that ends it if this process ends first. */
+  ending?: string;
+  spawnOptions?: Pick<SpawnOptions, 'cwd' | 'uid' | 'gid'>;
+}
+
+/** Prints the server's id, and ends it if this process's end of standard input closes. */
 const SUPERVISOR = `
 exec 3<&0
-redis-server "$@" &
+ending=$1
+shift
+"$@" &
 server=$!
 echo "pid $server"
-(read -r _ <&3; kill -9 $server) >/dev/null 2>&1 &
+(read -r _ <&3; kill -$ending $server) >/dev/null 2>&1 &
 watcher=$!
 wait $server
 kill $watcher`;
@@ -41,30 +54,46 @@ export async function freePort(): Promise<number> {
   return port;
 }
 
+export function spawnRedis(args: string[]): Promise<ServerProcess> {
+  return spawnServer(['redis-server', ...args], {
+    ready: /Ready to accept connections|\+monitor /,
+  });
+}
+
 /** Resolves once the server accepts commands. Rejects with its log if it exits first. */
-export function spawnRedis(args: string[]): Promise<RedisProcess> {
-  const shell = spawn('sh', ['-c', SUPERVISOR, 'sh', ...args], { stdio: ['pipe', 'pipe', 'pipe'] });
-  const exited = once(shell, 'close');
+export function spawnServer(
+  command: string[],
+  { ready, ending = 'KILL', spawnOptions }: ServerOptions,
+): Promise<ServerProcess> {
+  const args = ['-c', SUPERVISOR, 'sh', ending, ...command];
+  const shell = spawn('sh', args, { ...spawnOptions, stdio: ['pipe', 'pipe', 'pipe'] });
   const log: string[] = [];
   let pid: number | undefined;
-  const signal = (name: NodeJS.Signals): void => {
-    if (pid !== undefined && shell.exitCode === null) process.kill(pid, name);
-  };
-  const kill = async (): Promise<void> => {
-    signal('SIGKILL');
-    pid = undefined;
-    await exited;
+  const exited = once(shell, 'close').then(() => {});
+  const server: ServerProcess = {
+    get pid() {
+      return shell.exitCode === null ? pid : undefined;
+    },
+    signal(name) {
+      if (server.pid !== undefined) process.kill(server.pid, name);
+      if (name === 'SIGKILL') pid = undefined;
+    },
+    ended: () => exited,
+    kill() {
+      server.signal('SIGKILL');
+      return exited;
+    },
   };
   return new Promise((resolve, reject) => {
     let isReady = false;
     const onLine = (line: string): void => {
       if (line.startsWith('pid ')) pid = Number(line.slice(4));
       if (!isReady) log.push(line);
-      isReady ||= /Ready to accept connections|\+monitor /.test(line);
-      if (isReady && pid !== undefined) resolve({ signal, kill });
+      isReady ||= ready.test(line);
+      if (isReady && pid !== undefined) resolve(server);
     };
     for (const input of [shell.stdout, shell.stderr]) createInterface({ input }).on('line', onLine);
-    exited.then(() => reject(new Error(`redis-server exited:\n${log.join('\n')}`)), reject);
+    exited.then(() => reject(new Error(`${command[0]} exited:\n${log.join('\n')}`)), reject);
   });
 }
 

@@ -1,5 +1,5 @@
-// Silo processes on one Redis, each with a proxy before its port and another on its way to Redis,
-// and the faults that can be dealt to them. Each fault is over when its promise resolves.
+// Silo processes on one store, each with a proxy before its port and another on its way to the
+// store, and the faults that can be dealt to them. Each fault is over when its promise resolves.
 
 import { setTimeout as delay } from 'node:timers/promises';
 import { pino } from 'pino';
@@ -7,40 +7,40 @@ import { ProcessCluster, type ProcessSilo } from 'windrow/testing';
 import type { History } from '../checkers/index.js';
 import { AUDITED_APP } from './audit.js';
 import { startProxy, type TestProxy } from './proxy.js';
-import { startRedis, type TestRedis } from './redis.js';
 import { freePort, LOOPBACK, waitUntil } from './redis-process.js';
+import { RIG_STORES, type RigStore, type RigStoreKind } from './rig-stores.js';
 
 export interface RiggedSilo {
   process: ProcessSilo;
   fromPeers: TestProxy;
-  toRedis: TestProxy;
+  toStore: TestProxy;
 }
 
 /** How long a passing fault lasts: longer than a lease, and shorter than the grace. */
 export const HOLD_MS = 2_000;
 
 export class Rig {
-  readonly redis: TestRedis;
+  readonly store: RigStore;
   readonly cluster: ProcessCluster;
   /** Oldest first. */
   readonly silos: RiggedSilo[] = [];
   readonly #proxies = new Set<TestProxy>();
 
-  private constructor(redis: TestRedis, cluster: ProcessCluster) {
-    this.redis = redis;
+  private constructor(store: RigStore, cluster: ProcessCluster) {
+    this.store = store;
     this.cluster = cluster;
   }
 
-  static async start(siloCount: number): Promise<Rig> {
-    const redis = await startRedis();
+  static async start(siloCount: number, kind: RigStoreKind = 'redis'): Promise<Rig> {
+    const store: RigStore = await RIG_STORES[kind]();
     const cluster = await ProcessCluster.start({
       module: AUDITED_APP,
       silos: 0,
-      store: redis.url,
+      store: store.target,
       options: { collectAfter: '20s' },
       clientOptions: { logger: pino({ level: 'silent' }) },
     });
-    const rig = new Rig(redis, cluster);
+    const rig = new Rig(store, cluster);
     await Promise.all(Array.from({ length: siloCount }, () => rig.#add()));
     return rig;
   }
@@ -53,7 +53,7 @@ export class Rig {
   ): Promise<void> {
     await Promise.all([this.cluster[how](silo.process), meanwhile?.()]);
     this.silos.splice(this.silos.indexOf(silo), 1);
-    for (const proxy of [silo.fromPeers, silo.toRedis]) {
+    for (const proxy of [silo.fromPeers, silo.toStore]) {
       this.#proxies.delete(proxy);
       await proxy.stop();
     }
@@ -75,17 +75,17 @@ export class Rig {
 
   async stop(): Promise<void> {
     await this.cluster.stop();
-    await Promise.all([...this.#proxies, this.redis].map((each) => each.stop()));
+    await Promise.all([...this.#proxies, this.store].map((each) => each.stop()));
   }
 
   async #add(): Promise<void> {
     const port = await freePort();
-    const [fromPeers, toRedis] = [await startProxy(port), await startProxy(this.redis.port)];
-    this.#proxies.add(fromPeers).add(toRedis);
+    const [fromPeers, toStore] = [await startProxy(port), await startProxy(this.store.server.port)];
+    this.#proxies.add(fromPeers).add(toStore);
     const advertise = `${LOOPBACK}:${fromPeers.port}`;
-    const store = `redis://${LOOPBACK}:${toRedis.port}`;
+    const store = this.store.targetVia(toStore);
     const process = await this.cluster.addSilo({ options: { port, advertise, store } });
-    this.silos.push({ process, fromPeers, toRedis });
+    this.silos.push({ process, fromPeers, toStore });
   }
 }
 
@@ -115,17 +115,22 @@ export const BRIEF_FAULTS = {
     ),
   "a silo's port is silent": (_rig, { fromPeers }) => hold(fromPeers.stall, fromPeers.heal),
   "a silo's port resets connections": (_rig, { fromPeers }) => hold(fromPeers.cut, fromPeers.heal),
-  'a silo is cut off from Redis': (_rig, { toRedis }) => hold(toRedis.cut, toRedis.heal),
-  "Redis's replies are lost": (_rig, { toRedis }) => hold(toRedis.dropReplies, toRedis.heal),
-  'Redis is killed and restarted': ({ redis }) => hold(redis.kill, redis.restart),
-  'Redis is frozen': ({ redis }) => hold(redis.freeze, redis.thaw),
-  'Redis loses its scripts': ({ redis }) => redis.command('script', 'flush'),
-  'Redis is full': ({ redis }) =>
-    hold(
-      () => redis.command('config', 'set', 'maxmemory', 1),
-      () => redis.command('config', 'set', 'maxmemory', 0),
-    ),
+  'the store is killed and restarted': ({ store: { server } }) => hold(server.kill, server.restart),
+  'the store is frozen': ({ store: { server } }) => hold(server.freeze, server.thaw),
 } satisfies Record<string, Fault>;
+
+/** These need the proxy between a silo and the store, as does the second of `EVICTIONS`. */
+export const STORE_CUTS = {
+  'a silo is cut off from the store': (_rig, { toStore }) => hold(toStore.cut, toStore.heal),
+  "the store's replies are lost": (_rig, { toStore }) => hold(toStore.dropReplies, toStore.heal),
+} satisfies Record<string, Fault>;
+
+/** Those that only the rig's kind of store can have. */
+export function ownFaults({ store }: Rig): Record<string, Fault> {
+  return Object.fromEntries(
+    Object.entries(store.faults).map(([name, deal]) => [name, () => deal(hold)]),
+  );
+}
 
 /** Resolves once every silo has joined a new epoch. */
 async function rollBack(rig: Rig, victim?: RiggedSilo): Promise<void> {
@@ -133,7 +138,7 @@ async function rollBack(rig: Rig, victim?: RiggedSilo): Promise<void> {
   const epochsOf = async (): Promise<(string | undefined)[]> =>
     (await admin.silos()).map(({ id }) => id.split('-')[0]);
   const [before] = await epochsOf();
-  const restore = await rig.redis.backUp();
+  const restore = await rig.store.server.backUp();
   await delay(1_000);
   await (victim ? rig.replace(victim, 'kill', restore) : restore());
   await waitUntil('a new epoch begins', async () => (await epochsOf()).some((it) => it !== before));
@@ -141,8 +146,8 @@ async function rollBack(rig: Rig, victim?: RiggedSilo): Promise<void> {
 }
 
 export const ROLLBACKS = {
-  'Redis loses a second': (rig, _silo, history) => history.goBack(() => rollBack(rig)),
-  'Redis loses a second, and a silo dies with it': (rig, _silo, history) =>
+  'the store loses a second': (rig, _silo, history) => history.goBack(() => rollBack(rig)),
+  'the store loses a second, and a silo dies with it': (rig, _silo, history) =>
     history.goBack(() => rollBack(rig, rig.silos.at(-1))),
 } satisfies Record<string, Fault>;
 
@@ -153,6 +158,15 @@ export const EVICTIONS = {
       () => rig.cluster.thaw(silo.process),
       () => rig.untilEvicted(silo),
     ),
-  'a silo hears nothing from Redis past its eviction': (rig, silo) =>
-    hold(silo.toRedis.stall, silo.toRedis.heal, () => rig.untilEvicted(silo)),
+  'a silo hears nothing from the store past its eviction': (rig, silo) =>
+    hold(silo.toStore.stall, silo.toStore.heal, () => rig.untilEvicted(silo)),
 } satisfies Record<string, Fault>;
+
+/** Every fault that this store is promised to survive. */
+export function faultsFor(rig: Rig, kind: RigStoreKind): Record<string, Fault> {
+  const common = { ...ENDINGS, ...BRIEF_FAULTS, ...ownFaults(rig) };
+  if (kind !== 'redis-cluster') return { ...common, ...STORE_CUTS, ...EVICTIONS, ...ROLLBACKS };
+  // One primary that goes back alone may leave the rest inconsistent.
+  const frozen = 'a silo is frozen past its eviction';
+  return { ...common, [frozen]: EVICTIONS[frozen] };
+}

@@ -4,7 +4,7 @@
 import { once } from 'node:events';
 import { messageOf } from '#core';
 import { openFileStore } from '#store-local';
-import { claim, commit, openRedis, rows, TestWriter } from './store-fixtures.js';
+import { claim, commit, openRemote, rows, TestWriter } from './store-fixtures.js';
 
 const [action, where = ''] = process.argv.slice(2);
 const COMMITS_MAX = 100_000;
@@ -19,7 +19,7 @@ if (action === 'write') {
   }
 } else {
   const target = JSON.parse(where);
-  const opening = target.directory ? openFileStore(target.directory, 'test') : openRedis(target);
+  const opening = target.directory ? openFileStore(target.directory, 'test') : openRemote(target);
   const store = await opening.catch((error) => console.log(messageOf(error)));
   if (store) {
     console.log('open');

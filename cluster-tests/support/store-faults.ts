@@ -15,7 +15,7 @@ import {
   at,
   commit,
   create,
-  openRedis,
+  openRemote,
   rows,
   type TestWriter,
   textOf,
@@ -33,7 +33,7 @@ export async function openForThisTest(
   target: RedisTarget,
   options?: Partial<RedisStoreOptions>,
 ): Promise<Store> {
-  const store = await openRedis(target, options);
+  const store = await openRemote(target, options);
   onTestFinished(() => store.close());
   return store;
 }

@@ -3,6 +3,7 @@
 import { pino } from 'pino';
 import type * as Port from '#core';
 import { AFTER_KEYS, countKey, partitionOf } from '#core';
+import { openPostgresStore } from '#store-postgres';
 import { openRedisStore, type RedisStoreOptions, type RedisTarget } from '#store-redis';
 
 type CommitParts = Partial<Omit<Port.CommitOperation, 'body'>> & { body?: string | Uint8Array };
@@ -10,13 +11,27 @@ type CommitParts = Partial<Omit<Port.CommitOperation, 'body'>> & { body?: string
 export const ALL_PARTITIONS = [...Array(16).keys()];
 export const ALL_ROWS: Port.RowQuery = { from: '', to: AFTER_KEYS, limit: 1_000_000 };
 
+const DEFAULTS: RedisStoreOptions = {
+  cluster: 'test',
+  allowVolatileStore: false,
+  checkDurability: true,
+  log: pino({ level: 'silent' }),
+};
+
 export function openRedis(
   target: RedisTarget,
   options: Partial<RedisStoreOptions> = {},
 ): Promise<Port.Store> {
-  const log = pino({ level: 'silent' });
-  const defaults = { cluster: 'test', allowVolatileStore: false, checkDurability: true, log };
-  return openRedisStore(target, { ...defaults, ...options });
+  return openRedisStore(target, { ...DEFAULTS, ...options });
+}
+
+/** On Redis or PostgreSQL, as the target says. */
+export function openRemote(
+  target: RedisTarget,
+  options: Partial<RedisStoreOptions> = {},
+): Promise<Port.Store> {
+  const isPostgres = /^postgres/.test(target?.url ?? target);
+  return (isPostgres ? openPostgresStore : openRedisStore)(target, { ...DEFAULTS, ...options });
 }
 
 export function bytes(text: string): Uint8Array {

@@ -28,7 +28,10 @@ type Flags = Parameters<typeof define>[1];
 /** For a command that talks to the store, and to no silo. */
 export function storeFlags(): Flags {
   return [
-    setting('--store <url>', 'redis://…, rediss://…, file:DIR or JSON (default: file:.windrow)'),
+    setting(
+      '--store <url>',
+      'redis[s]://…, postgres://…, file:DIR or JSON (default: file:.windrow)',
+    ),
     setting('--cluster <name>', "the cluster's name (default: default)"),
     setting('--min-replicas <count>', 'replicas that must confirm a write'),
   ].map((option) => option.helpGroup('Connection:'));

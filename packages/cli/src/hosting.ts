@@ -34,7 +34,7 @@ export function hostingFlags(stopTimeout: string): ReturnType<typeof flag>[] {
     setting('--collect-after <duration>', 'idle time before collection (default: 15m)'),
     setting('--deactivation-timeout <duration>', 'the wait for background work (default: 30s)'),
     setting('--min-reminder-period <duration>', 'the shortest period (default: 100ms)'),
-    setting('--allow-volatile-store', 'accept a Redis that can lose acknowledged writes'),
+    setting('--allow-volatile-store', 'accept a store that can lose acknowledged writes'),
   ].map((option) => option.helpGroup('Silo:'));
 }
 

@@ -6,7 +6,7 @@ import { join, resolve } from 'node:path';
 import { setImmediate as nextPass } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { ClosedError, checkOptionNames, invalidOption, toWholeNumber } from '#core';
-import type { Client, ClientOptions, RedisTarget, SiloOptions, StopOptions } from '#windrow';
+import type { Client, ClientOptions, SiloOptions, StopOptions, StoreTarget } from '#windrow';
 import { openClient } from '#windrow/start';
 import { type ProcessSilo, SiloProcess } from './process-silo.js';
 
@@ -31,7 +31,7 @@ export interface ProcessClusterOptions extends ProcessSiloOptions {
   /** How many silos to start. Default 3. */
   silos?: number | undefined;
   /** Default: a temporary `file:` folder, which `stop()` removes. */
-  store?: RedisTarget | undefined;
+  store?: StoreTarget | undefined;
   /** For `cluster.client`, beside those of `options` that a client takes. */
   clientOptions?: ClientOptions | undefined;
 }
@@ -50,7 +50,7 @@ const SILO_NAMES = ['module', 'options', 'env'];
 export class ProcessCluster {
   /** Runs in this process. */
   readonly client: Client;
-  readonly store: RedisTarget;
+  readonly store: StoreTarget;
   readonly #defaults: ProcessClusterOptions;
   readonly #folder: string | undefined;
   readonly #processes = new Set<SiloProcess>();
@@ -58,7 +58,7 @@ export class ProcessCluster {
 
   private constructor(client: Client, defaults: ProcessClusterOptions, folder?: string) {
     this.client = client;
-    this.store = defaults.options?.store as RedisTarget;
+    this.store = defaults.options?.store as StoreTarget;
     this.#defaults = defaults;
     this.#folder = folder;
   }

@@ -79,6 +79,7 @@ export {
   type ReminderInfo,
   type TlsSettings,
 } from '#runtime';
+export type { PostgresTarget } from '#store-postgres';
 export type { RedisTarget } from '#store-redis';
 export type { Admin, Client, Silo, SiloInfo, SiloStats, StopOptions } from './handles.js';
 export { createMetrics, type Metrics, type MetricsOptions } from './metrics.js';
@@ -92,5 +93,5 @@ export {
   type TransferOptions,
   type TransferProgress,
 } from './moving.js';
-export type { ClientOptions, SiloOptions } from './options.js';
+export type { ClientOptions, SiloOptions, StoreTarget } from './options.js';
 export { connect, startSilo } from './start.js';

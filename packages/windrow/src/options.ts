@@ -12,15 +12,19 @@ import {
   type WebSocketSettings,
   WRAPPING_BYTES,
 } from '#runtime';
+import type { PostgresTarget } from '#store-postgres';
 import type { RedisTarget } from '#store-redis';
 import { advertisedAddress } from './address.js';
 
+/** Where a cluster is stored. */
+export type StoreTarget = RedisTarget | PostgresTarget;
+
 export interface ConnectionOptions {
   /**
-   * `redis://…`, `rediss://…`, `{ sentinels, name }`, `{ nodes }` or `file:DIR`.
+   * `redis://…`, `rediss://…`, `postgres://…`, `{ url }`, `{ sentinels, name }`, `{ nodes }` or `file:DIR`.
    * Default: `WINDROW_STORE`, else `file:.windrow`. With `NODE_ENV=production` it must be given.
    */
-  store?: RedisTarget | undefined;
+  store?: StoreTarget | undefined;
   /**
    * Clusters with different names share a store and nothing else.
    * Default: `WINDROW_CLUSTER`, else `'default'`.
@@ -28,7 +32,7 @@ export interface ConnectionOptions {
   cluster?: string | undefined;
   /** For connections to silos. A silo needs `key` and `cert`; `ca` checks its peers. */
   tls?: TlsSettings | undefined;
-  /** Accept a Redis that can lose acknowledged writes. Default `false`. */
+  /** Accept a store that can lose acknowledged writes. Default `false`. */
   allowVolatileStore?: boolean | undefined;
   /** The fewest replicas that must confirm a write, where Redis has replicas. Default 1. */
   minReplicas?: number | undefined;

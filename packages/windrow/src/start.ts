@@ -26,6 +26,8 @@ import {
 import { locateStore } from './store.js';
 import { variableWarnings, withVariables } from './variables/index.js';
 
+export { postgresSchema } from './store.js';
+
 const RECOVERY_DELAY_MS = 2_000;
 const KEEP_ALIVE_MS = 2 ** 30;
 

@@ -5,7 +5,8 @@ import { fileURLToPath } from 'node:url';
 import type { Logger } from 'pino';
 import type { Store } from '#core';
 import { openFileStore } from '#store-local';
-import type { ConnectionOptions } from './options.js';
+import type { PostgresTarget } from '#store-postgres';
+import type { ConnectionOptions, StoreTarget } from './options.js';
 import { storeOf } from './variables/index.js';
 
 export interface LocatedStore {
@@ -29,12 +30,33 @@ export async function locateStore(options: ConnectionOptions): Promise<LocatedSt
     const open = (): Promise<Store> => openFileStore(given, cluster);
     return { cluster, description: `file:${directory}`, directory, open };
   }
-  // Loaded late, as its client is a quarter of the time that it takes to import the package.
+  const settings = { cluster, allowVolatileStore, minReplicas };
+  // Each is loaded late, as its client is a quarter of the time that it takes to import the package.
+  if (isPostgres(target)) {
+    const postgres = target as PostgresTarget;
+    const { describeTarget, openPostgresStore } = await import('#store-postgres');
+    return {
+      cluster,
+      description: describeTarget(postgres),
+      open: (log, checkDurability) =>
+        openPostgresStore(postgres, { ...settings, checkDurability, log }),
+    };
+  }
   const { describeTarget, openRedisStore } = await import('#store-redis');
   return {
     cluster,
     description: describeTarget(target),
-    open: (log, checkDurability) =>
-      openRedisStore(target, { cluster, allowVolatileStore, minReplicas, checkDurability, log }),
+    open: (log, checkDurability) => openRedisStore(target, { ...settings, checkDurability, log }),
   };
+}
+
+/** The SQL that makes Windrow's schema in PostgreSQL, as one transaction. */
+export async function postgresSchema(): Promise<string> {
+  const { SCHEMA_SCRIPT } = await import('#store-postgres');
+  return `begin;\n\n${SCHEMA_SCRIPT}\ncommit;`;
+}
+
+function isPostgres(target: StoreTarget): boolean {
+  const url = typeof target === 'object' && 'url' in target ? target.url : target;
+  return typeof url === 'string' && /^postgres(ql)?:/i.test(url);
 }

@@ -2,7 +2,7 @@
 
 import { readFileSync, statSync } from 'node:fs';
 import { ConfigurationError, invalidOption, toMilliseconds } from '#core';
-import type { RedisTarget } from '#store-redis';
+import type { StoreTarget } from '../options.js';
 
 export type Parser<Value> = (text: string, name: string) => Value;
 
@@ -64,9 +64,9 @@ export function fileContents(path: string | 0, name: string): Buffer {
 }
 
 /** The complaint leaves the text out, since it may hold a password. */
-export const store: Parser<RedisTarget> = (given, name) => {
+export const store: Parser<StoreTarget> = (given, name) => {
   const text = given.trim();
-  if (/^(file:.|rediss?:\/\/)/i.test(text)) return text.replace(/^file:/i, 'file:');
+  if (/^(file:.|(rediss?|postgres(ql)?):\/\/)/i.test(text)) return text.replace(/^file:/i, 'file:');
   try {
     if (text.startsWith('{')) return JSON.parse(text);
   } catch {
@@ -76,7 +76,7 @@ export const store: Parser<RedisTarget> = (given, name) => {
     );
   }
   throw new ConfigurationError(
-    `${name} must be redis://HOST:PORT, rediss://HOST:PORT, file:DIR, or JSON such as ` +
-      '{"sentinels":["HOST:PORT"],"name":"main"} or {"nodes":["HOST:PORT"]}.',
+    `${name} must be redis://HOST:PORT, rediss://HOST:PORT, postgres://HOST:PORT/DATABASE, file:DIR, ` +
+      'or JSON such as {"sentinels":["HOST:PORT"],"name":"main"} or {"nodes":["HOST:PORT"]}.',
   );
 };
