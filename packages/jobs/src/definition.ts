@@ -14,16 +14,10 @@ import {
   toMilliseconds,
   toWholeNumber,
 } from '#core';
+import { type KeyFunction, type Keying, toKeying } from './line-id.js';
 import type { Limits } from './protocol.js';
 import type { DurableContext, JobContext } from './types/context.js';
-import type {
-  Job,
-  JobOptions,
-  JobSchedule,
-  QueueOptions,
-  RetryOptions,
-  StreamJob,
-} from './types/job.js';
+import type { Job, JobOptions, JobSchedule, RetryOptions, StreamJob } from './types/job.js';
 
 export interface RetryPolicy {
   maxAttempts: number;
@@ -55,6 +49,7 @@ export interface Definition {
   timeoutMs: number | undefined;
   queue: string | undefined;
   limits: Limits;
+  keying: Keying | undefined;
   /** The key of the system grain that gives this job its permits, if it needs any. */
   gate: string | undefined;
   priority: number;
@@ -66,18 +61,22 @@ export interface Definition {
 // biome-ignore lint/suspicious/noConfusingVoidType: so that Job<void> and Job<undefined> both fit
 type InputOf<Args extends unknown[]> = Args extends [] ? void : Args[0];
 type Schema = StandardSchemaV1;
+type OptionsWith<S extends Schema> = { input: S } & JobOptions<
+  StandardSchemaV1.InferInput<S>,
+  StandardSchemaV1.InferOutput<S>
+>;
 
 /** `Args` is a rest tuple, so that a job may take no input. */
 export interface JobMaker<Context> {
   <S extends Schema, Item, Output>(
     name: string,
     handler: (ctx: Context, input: StandardSchemaV1.InferOutput<S>) => AsyncGenerator<Item, Output>,
-    options: JobOptions<StandardSchemaV1.InferInput<S>> & { input: S },
+    options: OptionsWith<S>,
   ): StreamJob<StandardSchemaV1.InferInput<S>, Item, Output>;
   <S extends Schema, Output>(
     name: string,
     handler: (ctx: Context, input: StandardSchemaV1.InferOutput<S>) => Output,
-    options: JobOptions<StandardSchemaV1.InferInput<S>> & { input: S },
+    options: OptionsWith<S>,
   ): Job<StandardSchemaV1.InferInput<S>, Awaited<Output>>;
   <Args extends [unknown?], Item, Output>(
     name: string,
@@ -129,19 +128,33 @@ export function definitionOf(value: unknown): Definition | undefined {
   return (value as { [DEFINITION]?: Definition } | undefined)?.[DEFINITION];
 }
 
-export function toLimits({ concurrency, rateLimit }: QueueOptions, what: string): Limits {
+export function toLimits(options: JobOptions, what: string): [Limits, Keying | undefined] {
   const limits: Limits = {};
-  if (concurrency !== undefined) {
+  const functions: Keying['functions'] = [];
+  const scopeOf = (limit: 'concurrency' | 'rateLimit', key: unknown): Limits => {
+    if (key === undefined) return limits;
+    if (typeof key !== 'function')
+      throw invalidOption(`"${limit}.key" of ${what}`, 'a function of the input', key);
+    functions.push([limit, key as KeyFunction]);
+    limits.byKey ??= {};
+    return limits.byKey;
+  };
+  const { concurrency, rateLimit } = options;
+  if (typeof concurrency === 'object' && concurrency !== null) {
+    checkOptionNames(concurrency, ['limit', 'key'], `"concurrency" of ${what}`);
+    const limit = toWholeNumber(concurrency.limit, `"concurrency.limit" of ${what}`);
+    scopeOf('concurrency', concurrency.key).concurrency = limit;
+  } else if (concurrency !== undefined) {
     limits.concurrency = toWholeNumber(concurrency, `"concurrency" of ${what}`);
   }
   if (rateLimit !== undefined) {
-    checkOptionNames(rateLimit, ['max', 'per'], `"rateLimit" of ${what}`);
-    limits.rateLimit = {
+    checkOptionNames(rateLimit, ['max', 'per', 'key'], `"rateLimit" of ${what}`);
+    scopeOf('rateLimit', rateLimit.key).rateLimit = {
       max: toWholeNumber(rateLimit.max, `"rateLimit.max" of ${what}`),
       per: toMilliseconds(rateLimit.per, `"rateLimit.per" of ${what}`, 1),
     };
   }
-  return limits;
+  return [limits, toKeying(functions)];
 }
 
 export function toPriority(priority: unknown, what: string): number {
@@ -179,7 +192,7 @@ function define(
   }
   checkOptionNames(retention, ['age', 'count', 'failed'], `"retention" of ${what}`);
   const { age = DEFAULT_RETENTION.ageMs, count = DEFAULT_RETENTION.count, failed } = retention;
-  const limits = toLimits(options, what);
+  const [limits, keying] = toLimits(options, what);
   return {
     name,
     isDurable,
@@ -189,7 +202,8 @@ function define(
       timeout === undefined ? undefined : toMilliseconds(timeout, `"timeout" of ${what}`, 1),
     queue,
     limits,
-    gate: queue ?? (limits.concurrency || limits.rateLimit ? `$${name}` : undefined),
+    keying,
+    gate: queue ?? (Object.keys(limits).length > 0 ? `$${name}` : undefined),
     priority: toPriority(priority, `"priority" of ${what}`),
     schedule,
     schema,

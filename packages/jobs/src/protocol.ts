@@ -68,6 +68,8 @@ export interface CancelOrder {
 export interface Limits {
   concurrency?: number;
   rateLimit?: { max: number; per: number };
+  /** Those that hold for each key. */
+  byKey?: Limits;
 }
 
 /** A run's request for a permit. */
@@ -79,9 +81,14 @@ export interface Application {
   /** A suspended attempt goes on: that is no start, so rate limits don't apply. */
   isResuming: boolean;
   limits: Limits;
+  /** Names its keys. */
+  line: string;
 }
 
-export type Advertised = [name: string, limits: Limits, gate?: string | null];
+/** A permit for a run of this line. With `false` it is none, and the run is to apply again. */
+export type Offer = [ticket: string, isCounted: boolean, line: string | false];
+
+export type Advertised = [name: string, limits: Limits, gate?: string | null, keying?: string];
 
 /** What a silo tells its peers of its settings. */
 export interface JobsMetadata {

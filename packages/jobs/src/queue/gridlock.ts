@@ -15,6 +15,14 @@ export interface Loan {
   job: string;
   runId: string;
   ticket: string;
+  /** The same for permits that count against the same key. */
+  share: string;
+}
+
+interface Watched {
+  readonly isBlocked: boolean;
+  wake(): void;
+  shareAwaitedAt(place: string): string | undefined;
 }
 
 const PAUSE_MIN_MS = 10;
@@ -29,7 +37,7 @@ export class Gridlock {
     private readonly host: ExtensionHost,
     private readonly name: string,
     private readonly loans: ReadonlySet<Loan>,
-    private readonly queue: { readonly isBlocked: boolean; wake(): void },
+    private readonly queue: Watched,
   ) {}
 
   /** Only loans that outlast a pause are looked at, so a queue that flows reads next to nothing. */
@@ -64,9 +72,13 @@ export class Gridlock {
    * the first are stuck too.
    */
   private async findStuck(runIds: string[]): Promise<Set<unknown>> {
-    const ownHolders = new Set([...this.loans].map(({ runId }) => runId));
-    const holders = new Map<string, ReadonlySet<string>>([[this.name, ownHolders]]);
-    // A run is a node by its id, and a queue by its set of holders.
+    // Those who hold this queue's permits: all of them, and those of each key.
+    const own = new Map<string | undefined, Set<string>>();
+    for (const { runId, share } of this.loans)
+      for (const it of [undefined, share])
+        own.set(it, (own.get(it) ?? new Set<string>()).add(runId));
+    const foreign = new Map<string, ReadonlySet<string>>();
+    // A run is a node by its id, and a limit by its set of holders.
     const awaitedBy = new Map<unknown, unknown[]>(runIds.map((id) => [id, []]));
     let unread = runIds;
     const link = (waiter: unknown, awaited: string | ReadonlySet<string>): void => {
@@ -74,7 +86,7 @@ export class Gridlock {
       if (waiters) return void waiters.push(waiter);
       awaitedBy.set(awaited, [waiter]);
       if (typeof awaited === 'string') unread.push(awaited);
-      else if (awaited !== ownHolders) for (const holder of awaited) link(awaited, holder);
+      else for (const holder of awaited) link(awaited, holder);
     };
     while (unread.length > 0) {
       const ids = unread;
@@ -84,16 +96,20 @@ export class Gridlock {
         if (!bytes) continue;
         const [id, record] = [ids[i] as string, unpackRun(bytes)];
         for (const awaited of runsAwaitedBy(record)) link(id, awaited);
-        const queue = record.place?.[0];
-        if (queue === undefined) continue;
-        const ahead = holders.get(queue) ?? (await this.holdersOf(queue));
-        holders.set(queue, ahead);
-        if (!ahead.has(id)) link(id, ahead);
+        if (!record.place) continue;
+        const [queue, place] = record.place;
+        if (queue !== this.name && !foreign.has(queue))
+          foreign.set(queue, await this.holdersOf(queue));
+        const ahead = foreign.get(queue) ?? own.get(this.queue.shareAwaitedAt(place));
+        if (ahead && !ahead.has(id)) link(id, ahead);
       }
     }
-    const stuck = new Set<unknown>([ownHolders]);
-    for (const node of stuck) for (const waiter of awaitedBy.get(node) ?? []) stuck.add(waiter);
-    return stuck;
+    const stuck = [...own.values()].flatMap((holders) => {
+      const behind = new Set<unknown>([holders]);
+      for (const node of behind) for (const waiter of awaitedBy.get(node) ?? []) behind.add(waiter);
+      return [...holders].filter((holder) => behind.has(holder));
+    });
+    return new Set(stuck);
   }
 
   private async holdersOf(queue: string): Promise<Set<string>> {

@@ -5,26 +5,21 @@
 
 import { ignore, packRecord, QuarantinedError } from '#core';
 import type { ExtensionHost, Request, SystemActivation, SystemGrain } from '#runtime/extension';
-import { FOREVER, JOB_PREFIX, RUN, sortable } from '../names.js';
-import type { Application } from '../protocol.js';
+import { keysOfLine } from '../line-id.js';
+import { FOREVER, JOB_PREFIX, RUN } from '../names.js';
+import type { Application, Offer } from '../protocol.js';
 import { Aborter } from '../signals.js';
 import { packVersioned } from '../stored/record.js';
 import { Gridlock, type Loan } from './gridlock.js';
-import { Lane, rankOf } from './lane.js';
+import type { QueueHost } from './keys.js';
+import { rankOf } from './lane.js';
+import { Member } from './member.js';
 import { countStart, nextStartAt } from './rate.js';
+import { KINDS, type Kind, type Line, precedes } from './rotation.js';
 import type { Holder, JobState, QueueState } from './state.js';
-import { HOLDER_ROWS, hasLeft, limitsOf, readHolders, slotsOf, unpackQueue } from './state.js';
+import { HOLDER_ROWS, keyingsOf, limitsOf, readHolders, slotsOf, unpackQueue } from './state.js';
 
-interface Member {
-  index: number;
-  state: JobState;
-  lanes: [starting: Lane, resuming: Lane];
-  running: number;
-  /** Permits for a start that has not been reported. */
-  unstarted: number;
-  /** Its runs are offered permits whatever the limits. They decline, and go where they now belong. */
-  hasLeft?: boolean;
-}
+type Place = [index: string, kind: string, rank: string, line?: string];
 
 const OFFER_AGAIN_MS = 1000;
 
@@ -36,9 +31,14 @@ export class Queue implements SystemGrain {
   /** By ticket: what to call once it is known whether that attempt has started. */
   private readonly starters = new Map<string, (hasStarted: boolean) => void>();
   private readonly gridlock: Gridlock;
+  private readonly shared: QueueHost;
+  /** Reads of windows, and sweeps. Other keys go on meanwhile. */
+  private readonly errands = new Set<Promise<unknown>>();
   private silos: unknown;
   private slots = 1;
-  private isReading = false;
+  /** No permit is given until it is known who is next. */
+  private isReading = true;
+  private isWakeDue = false;
 
   constructor(
     private readonly host: ExtensionHost,
@@ -47,13 +47,28 @@ export class Queue implements SystemGrain {
   ) {
     this.state = unpackQueue(stored);
     this.gridlock = new Gridlock(host, activation.key, this.loans, this);
+    const awaitWork = (work: Promise<unknown>): void => {
+      this.errands.add(work);
+      work.then(() => {
+        this.errands.delete(work);
+        activation.changed();
+        this.nudge();
+      }, ignore);
+    };
+    this.shared = { rows: activation.rows, now: () => host.clock.now(), await: awaitWork };
     for (const job of this.state.jobs) this.addMember(job, false);
   }
 
   async start(): Promise<void> {
     const { rows } = this.activation;
-    const holders = this.state.running > 0 ? await readHolders((query) => rows.list(query)) : [];
-    for (const [key, holder] of holders) this.lend(key, holder);
+    const hasHolders = this.state.running > 0 || this.state.hasRecalls;
+    const holders = hasHolders ? await readHolders((query) => rows.list(query)) : [];
+    await Promise.all(this.members.map((member) => member.load()));
+    const offers = holders.map(([key, holder]) => this.lend(key, holder));
+    // A start can be counted only in a window that has been read.
+    await Promise.all(this.errands);
+    for (const offer of offers) this.activation.whenDurable(offer);
+    this.isReading = false;
     this.wake();
   }
 
@@ -65,12 +80,13 @@ export class Queue implements SystemGrain {
     else if (request.method === 'started') this.starters.get(argument as string)?.(true);
     else if (request.method === 'pause') this.state.isPaused = argument as boolean;
     this.activation.changed();
-    this.wake();
+    this.nudge();
     request.resolve(answer);
   }
 
   save(): Uint8Array {
     this.state.running = this.loans.size;
+    this.state.hasRecalls = this.members.some(({ recalls }) => recalls > 0);
     return packVersioned(this.state);
   }
 
@@ -80,150 +96,220 @@ export class Queue implements SystemGrain {
 
   /** Gives out all the permits that it can. */
   wake(): void {
-    const { activation } = this;
+    const { activation, members } = this;
     if (!activation.isOpen || this.isReading) return;
     this.readSilos();
-    let wakeAt: number | undefined;
+    const now = this.host.clock.now();
+    for (const { keys } of members) keys.advance(now);
+    let wakeAt = FOREVER;
     while (!this.readLanes()) {
-      const next = this.choose();
+      if (this.recall()) continue;
+      const next = this.choose(now);
       if (typeof next === 'object') this.grant(...next);
       else {
-        wakeAt = next;
+        wakeAt = members.reduce((at, { keys }) => Math.min(at, keys.dueAt), next);
         break;
       }
     }
-    activation.setWake(wakeAt);
-    activation.setWorking(this.loans.size > 0 || this.isReading);
+    activation.setWake(wakeAt === FOREVER ? undefined : wakeAt);
+    const hasOffers = this.loans.size > 0 || members.some(({ recalls }) => recalls > 0);
+    activation.setWorking(hasOffers || this.isReading || this.errands.size > 0);
     void this.gridlock.watch();
   }
 
   /** Runs wait for permits to come back. */
   get isBlocked(): boolean {
     if (!this.activation.isOpen || this.state.isPaused) return false;
-    return this.members.some((it) => this.isFull(it) && it.lanes.some((lane) => !lane.isEmpty));
-  }
-
-  private isFull({ running, state, hasLeft }: Member): boolean {
-    if (hasLeft) return running >= this.slots;
-    const { concurrency = FOREVER } = this.state.limits;
-    return (
-      this.loans.size >= Math.min(concurrency, this.slots) ||
-      running >= (state.limits.concurrency ?? FOREVER)
+    return this.members.some(
+      (it) => it.keys.full.size > 0 || (this.isFull(it) && (it.hasWaiters(0) || it.hasWaiters(1))),
     );
   }
 
-  /** Returns the waiter's place: its member, lane and rank. */
-  private enqueue({ runId, job, ticket, priority, isResuming, limits }: Application): string {
-    const { index, state, lanes } =
-      this.members.find((member) => member.state.job === job) ??
+  /** What holds up the run at this place, unless any permit may: the `share` of those that do. */
+  shareAwaitedAt(place: string): string | undefined {
+    const [index, , , line] = place.split('/') as Place;
+    const member = this.members[Number(index)];
+    return !line || !member || this.isFull(member) ? undefined : shareOf(member, line);
+  }
+
+  /** One pass serves all that arrive together. */
+  private nudge(): void {
+    if (this.isWakeDue) return;
+    this.isWakeDue = true;
+    void Promise.resolve().then(() => {
+      this.isWakeDue = false;
+      this.wake();
+    });
+  }
+
+  private isFull(member: Member): boolean {
+    const { concurrency = FOREVER } = this.state.limits;
+    return this.loans.size >= Math.min(concurrency, this.slots) || member.isAtLimit;
+  }
+
+  /** Returns the waiter's place. */
+  private enqueue({ runId, job, ticket, priority, isResuming, limits, line }: Application): string {
+    const member =
+      this.members.find(({ state }) => state.job === job) ??
       this.addMember({ job, limits, starts: [], waiting: [0, 0] }, true);
-    const lane = isResuming ? 1 : 0;
-    // An attempt that has begun goes before those of its priority that have not.
-    const rank = rankOf(priority, this.state.arrivals++ + (isResuming ? 0 : 36 ** 9));
-    state.limits = limitsOf('jobs', job, this.host.silos(), limits);
-    state.waiting[lane]++;
-    lanes[lane].add(rank, [runId, ticket]);
-    return `${index}/${lane}/${rank}`;
+    // Its silo hosts the job, though this one may not have heard of that yet.
+    if (!member.isHosted) member.review(limits, undefined);
+    const kind = isResuming ? 1 : 0;
+    const rank = rankOf(priority, isResuming, this.state.arrivals++);
+    member.add(kind, line, rank, [runId, ticket]);
+    return `${member.index}/${kind}/${rank}/${line}`;
   }
 
   private withdraw(place: string): void {
-    const [index, laneText, rank] = place.split('/') as [string, string, string];
-    const member = this.members[Number(index)];
-    const lane = Number(laneText) as 0 | 1;
-    if (member?.lanes[lane].remove(rank)) this.countOut(member, lane);
-  }
-
-  /** The count is only shown. A repeated withdrawal can upset it until the lane is empty. */
-  private countOut({ state, lanes }: Member, lane: 0 | 1): void {
-    state.waiting[lane] = lanes[lane].isEmpty ? 0 : Math.max(0, state.waiting[lane] - 1);
+    const [index, kind, rank, line = ''] = place.split('/') as Place;
+    this.members[Number(index)]?.remove(Number(kind) as Kind, line, rank);
   }
 
   private addMember(state: JobState, isNew: boolean): Member {
     const index = this.members.length;
-    const lane = (name: string): Lane =>
-      new Lane(this.activation.rows, `w/${sortable(index, 3)}${name}/`, isNew);
     this.state.jobs[index] = state;
-    this.members[index] = { index, state, lanes: [lane('s'), lane('r')], running: 0, unstarted: 0 };
+    this.members[index] = new Member(this.shared, index, state, isNew);
+    this.silos = undefined;
     return this.members[index];
   }
 
-  /** The member and lane whose turn it is, or else when a rate limit next allows a start. */
-  private choose(): [Member, 0 | 1] | number | undefined {
-    const now = this.host.clock.now();
-    let best: [Member, 0 | 1] | undefined;
-    let [bestRank, wakeAt] = ['~', FOREVER];
-    const queueAt = nextStartAt(this.state, now, this.starters.size);
+  /**
+   * The line whose turn it is, or else when a rate limit next allows a start. All runs that have no
+   * key share one turn, and take it in their order of arrival.
+   */
+  private choose(now: number): [Member, Line] | number {
+    const { state } = this;
+    let best: [Member, Line] | undefined;
+    let [bestTurn, wakeAt] = [0, FOREVER];
+    const consider = (member: Member, line: Line, turn: number): void => {
+      if (best && !precedes(line, turn, best[1], bestTurn)) return;
+      best = [member, line];
+      bestTurn = turn;
+    };
+    if (state.isPaused) return wakeAt;
+    const queueAt = nextStartAt(state.starts, state.limits.rateLimit, now, this.starters.size);
     for (const member of this.members) {
-      if (this.isFull(member) || (this.state.isPaused && !member.hasLeft)) continue;
-      for (const lane of [0, 1] as const) {
-        const rank = member.lanes[lane].firstRank;
-        if (rank === undefined) continue;
-        const isFree = lane === 1 || member.hasLeft;
-        const at = isFree
-          ? now
-          : Math.max(queueAt, nextStartAt(member.state, now, member.unstarted));
-        if (at > now) wakeAt = Math.min(wakeAt, Math.ceil(at));
-        else if (rank < bestRank) [best, bestRank] = [[member, lane], rank];
+      if (this.isFull(member)) continue;
+      const { starts, limits } = member.state;
+      const at = Math.max(queueAt, nextStartAt(starts, limits.rateLimit, now, member.unstarted));
+      for (const kind of KINDS) {
+        if (kind === 0 && at > now) {
+          if (member.hasWaiters(kind)) wakeAt = Math.min(wakeAt, at);
+          continue;
+        }
+        const [plain, keyed] = [member.plain[kind], member.keys.rotation.next(kind)];
+        if (!plain.lane.isEmpty && !member.outdated.has(plain))
+          consider(member, plain.order(0), state.turn ?? 0);
+        if (keyed?.group) consider(member, keyed, keyed.group.key.turn);
       }
     }
-    return best ?? (wakeAt === FOREVER ? undefined : wakeAt);
+    return best ?? wakeAt;
   }
 
-  private grant(member: Member, lane: 0 | 1): void {
-    const key = HOLDER_ROWS + member.lanes[lane].firstRank;
-    const hasRate =
-      !member.hasLeft && !!(this.state.limits.rateLimit ?? member.state.limits.rateLimit);
-    const holder: Holder = [member.index, ...member.lanes[lane].takeFirst(), lane === 0 && hasRate];
-    this.countOut(member, lane);
-    this.activation.rows.put(key, packRecord(holder));
-    this.lend(key, holder);
+  private grant(member: Member, line: Line): void {
+    const { limits } = member.state;
+    const rate = this.state.limits.rateLimit ?? limits.rateLimit ?? limits.byKey?.rateLimit;
+    const turn = this.state.arrivals++;
+    this.offer(member, line, line.kind === 0 && rate !== undefined, line.id);
+    if (line.id === '') this.state.turn = turn;
+    for (const key of line.keys) member.keys.serve(key, turn);
   }
 
-  private lend(key: string, [index, runId, ticket, isCounted = false]: Holder): void {
+  /** Tells one run of an outdated line to apply again, whatever the limits. Tells whether there was one. */
+  private recall(): boolean {
+    const member = this.members.find((it) => it.outdated.size > 0 && it.recalls < this.slots);
+    if (!member) return false;
+    const [line] = member.outdated;
+    this.offer(member, line as Line, false, false);
+    return true;
+  }
+
+  private offer(member: Member, line: Line, isCounted: boolean, lineId: string | false): void {
+    const row = HOLDER_ROWS + line.lane.firstRank;
+    const holder: Holder = [member.index, ...line.lane.first, isCounted, lineId];
+    this.activation.rows.put(row, packRecord(holder));
+    // Lent first, or a key whose last run this is would be forgotten in between.
+    const send = this.lend(row, holder);
+    member.dropFirst(line);
+    this.activation.whenDurable(send);
+  }
+
+  /** Counts a permit as out. What it gives sends it. */
+  private lend(row: string, holder: Holder): () => void {
+    const [index, runId, ticket, isCounted = false, line = ''] = holder;
     const member = this.members[index] as Member;
-    const { rows } = this.activation;
-    const loan = { job: member.state.job, runId, ticket };
-    this.loans.add(loan);
-    member.running++;
-    const onStart = (hasStarted: boolean): void => {
-      this.starters.delete(ticket);
-      member.unstarted--;
-      rows.put(key, packRecord([index, runId, ticket]));
-      if (hasStarted)
-        for (const it of [this.state, member.state]) countStart(it, this.host.clock.now());
-    };
-    if (isCounted && !this.starters.has(ticket)) {
-      this.starters.set(ticket, onStart);
-      member.unstarted++;
-    }
+    const { job } = member.state;
+    const release = line === false ? this.countRecall(member) : this.countLoan(member, row, holder);
     const takeBack = (wasUsed: unknown): void => {
-      if (this.starters.get(ticket) === onStart) onStart(wasUsed !== false);
-      this.loans.delete(loan);
-      member.running--;
-      rows.delete(key);
-      this.wake();
+      release(wasUsed !== false);
+      this.activation.rows.delete(row);
+      this.nudge();
     };
-    const options = {
-      needs: JOB_PREFIX + loan.job,
-      timeoutMs: FOREVER,
-      signal: this.closing.signal,
-    };
-    const offer = (): void => {
+    const options = { needs: JOB_PREFIX + job, timeoutMs: FOREVER, signal: this.closing.signal };
+    const offer: Offer = [ticket, isCounted, line];
+    const send = (): void => {
       if (this.closing.reason) return;
-      this.host.call(RUN, runId, 'permit', [ticket, isCounted], options).then(takeBack, (error) => {
+      this.host.call(RUN, runId, 'permit', offer, options).then(takeBack, (error) => {
         if (error instanceof QuarantinedError) takeBack(true);
-        else this.host.systemClock.after(OFFER_AGAIN_MS, offer);
+        else this.host.systemClock.after(OFFER_AGAIN_MS, send);
       });
     };
-    this.activation.whenDurable(offer);
+    return send;
+  }
+
+  private countRecall(member: Member): () => void {
+    member.recalls++;
+    return () => void member.recalls--;
+  }
+
+  /** Counts a permit against every limit. What it gives counts it off. */
+  private countLoan(member: Member, row: string, holder: Holder): (wasUsed: boolean) => void {
+    const [index, runId, ticket, isCounted] = holder;
+    const [line, { keys, state }] = [holder[4] || '', member];
+    const loan = { job: state.job, runId, ticket, share: line && shareOf(member, line) };
+    const awaitsStart = isCounted && !this.starters.has(ticket);
+    const ids = line === '' ? [] : keysOfLine(line).filter((id) => awaitsStart || id[0] === 'c');
+    const held = keys.use(ids, this.state.arrivals);
+    const count = (isRate: boolean, change: 1 | -1): void => {
+      for (const key of held) {
+        if (key.isRate !== isRate) continue;
+        key.permits += change;
+        keys.update(key);
+      }
+      if (isRate) member.unstarted += change;
+      else member.running += change;
+    };
+    const onStart = (hasStarted: boolean): void => {
+      this.starters.delete(ticket);
+      this.activation.rows.put(row, packRecord([index, runId, ticket, false, line]));
+      if (hasStarted) {
+        for (const { starts, limits } of [this.state, state])
+          countStart(starts, limits.rateLimit, this.host.clock.now());
+        for (const key of held) if (key.isRate) keys.countStart(key);
+      }
+      count(true, -1);
+    };
+    this.loans.add(loan);
+    count(false, 1);
+    if (awaitsStart) {
+      this.starters.set(ticket, onStart);
+      count(true, 1);
+    }
+    return (wasUsed) => {
+      if (this.starters.get(ticket) === onStart) onStart(wasUsed);
+      this.loans.delete(loan);
+      count(false, -1);
+    };
   }
 
   /** Tells whether it must first learn who is next in some lane. */
   private readLanes(): boolean {
-    const unread = this.members.flatMap(({ lanes }) => lanes.filter((lane) => lane.needsReading));
-    if (unread.length === 0) return false;
+    if (this.members.every(({ unread }) => unread.size === 0)) return false;
     this.isReading = true;
-    Promise.all(unread.map((lane) => lane.read())).then(() => {
+    const reads = this.members.flatMap((member) =>
+      [...member.unread].map((line) => line.lane.read().then(() => member.file(line))),
+    );
+    Promise.all(reads).then(() => {
       this.isReading = false;
       this.wake();
     }, ignore);
@@ -238,8 +324,15 @@ export class Queue implements SystemGrain {
     this.state.limits = limitsOf('queues', this.activation.key, silos, this.state.limits);
     for (const member of this.members) {
       const { job, limits } = member.state;
-      member.state.limits = limitsOf('jobs', job, silos, limits);
-      member.hasLeft = hasLeft(job, this.activation.key, silos);
+      member.review(
+        limitsOf('jobs', job, silos, limits),
+        keyingsOf(job, this.activation.key, silos),
+      );
     }
   }
+}
+
+/** Names the permits that count against the concurrency key of this line. */
+function shareOf({ index }: Member, line: string): string {
+  return `${index}/${keysOfLine(line).find((id) => id[0] === 'c')}`;
 }

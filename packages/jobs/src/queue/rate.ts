@@ -3,27 +3,23 @@
 
 import type { Limits } from '../protocol.js';
 
-export interface Limited {
-  /** As last advertised: they hold while no silo knows of them. */
-  limits: Limits;
-  starts: [firstAt: number, lastAt: number, count: number][];
-}
+export type Starts = [firstAt: number, lastAt: number, count: number][];
+type Rate = Limits['rateLimit'];
 
 const ENTRIES_PER_WINDOW = 64;
 
 /** When the next permit is allowed: `now`, or later. Those that are `unstarted` may start at any time. */
-export function nextStartAt({ starts, limits }: Limited, now: number, unstarted: number): number {
-  const { rateLimit } = limits;
-  if (!rateLimit) return now;
-  while (starts[0] && starts[0][1] + rateLimit.per <= now) starts.shift();
+export function nextStartAt(starts: Starts, rate: Rate, now: number, unstarted: number): number {
+  if (!rate) return now;
+  while (starts[0] && starts[0][1] + rate.per <= now) starts.shift();
   const used = starts.reduce((sum, [, , count]) => sum + count, unstarted);
-  return used < rateLimit.max ? now : (starts[0]?.[1] ?? Infinity) + rateLimit.per;
+  return used < rate.max ? now : (starts[0]?.[1] ?? Infinity) + rate.per;
 }
 
-export function countStart({ starts, limits: { rateLimit } }: Limited, now: number): void {
-  if (!rateLimit) return;
+export function countStart(starts: Starts, rate: Rate, now: number): void {
+  if (!rate) return;
   const last = starts.at(-1);
-  if (last && now - last[0] <= rateLimit.per / ENTRIES_PER_WINDOW) {
+  if (last && now - last[0] <= rate.per / ENTRIES_PER_WINDOW) {
     last[1] = Math.max(last[1], now);
     last[2]++;
   } else starts.push([now, now, 1]);

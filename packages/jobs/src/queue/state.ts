@@ -4,11 +4,11 @@
 import { unpackRecord } from '#core';
 import type { ExtensionClient, SiloSummary } from '#runtime/extension';
 import { QUEUE } from '../names.js';
-import { type Advertised, JOBS, type Limits } from '../protocol.js';
+import { type Advertised, JOBS, type Limits, type Offer } from '../protocol.js';
 import type { RowReader } from '../stored/log.js';
 import { unpackVersioned } from '../stored/record.js';
 import type { QueueInfo } from '../types/client.js';
-import type { Limited } from './rate.js';
+import type { Starts } from './rate.js';
 
 type Silos = readonly SiloSummary[];
 type Kind = 'queues' | 'jobs';
@@ -16,23 +16,42 @@ type Kind = 'queues' | 'jobs';
 /** The rows of the permits that are out. */
 export const HOLDER_ROWS = 'p/';
 
-export type Holder = [member: number, runId: string, ticket: string, isUnstarted?: boolean];
+export type Holder = [
+  member: number,
+  runId: string,
+  ticket: string,
+  isUnstarted?: boolean,
+  line?: Offer[2],
+];
 
 export async function readHolders(readRows: RowReader): Promise<[key: string, Holder][]> {
   const rows = await readRows({ from: HOLDER_ROWS, to: 'p0', limit: 2 ** 30 });
   return rows.map(([key, value]) => [key, unpackRecord(value) as Holder]);
 }
 
+interface Limited {
+  /** As last advertised: they hold while no silo knows of them. */
+  limits: Limits;
+  starts: Starts;
+}
+
 export interface JobState extends Limited {
   job: string;
-  /** Of its two lanes: runs that start, and runs that resume. */
+  /** Runs that start, and runs that resume. */
   waiting: [number, number];
+  hasKeyedLines?: boolean;
+  /** Bounds on the last starts in the stored windows of its keys, if it has any. */
+  windows?: [oldest: number, newest: number];
 }
 
 export interface QueueState extends Limited {
   isPaused: boolean;
+  /** Rises with each arrival and each permit, and so orders turns too. */
   arrivals: number;
+  /** That of the runs which have no key. */
+  turn?: number;
   running: number;
+  hasRecalls?: boolean;
   jobs: JobState[];
 }
 
@@ -49,6 +68,11 @@ function advertised(silos: Silos, kind: Kind, subject: string): Advertised[] {
 export function limitsOf(kind: Kind, subject: string, silos: Silos, stored: Limits): Limits {
   const all = advertised(silos, kind, subject).map(([, limits]) => limits);
   if (all.length === 0) return stored;
+  const byKey = all.flatMap((limits) => limits.byKey ?? []);
+  return byKey.length === 0 ? strictest(all) : { ...strictest(all), byKey: strictest(byKey) };
+}
+
+function strictest(all: Limits[]): Limits {
   const concurrencies = all.flatMap((limits) => limits.concurrency ?? []);
   const rates = all.flatMap((limits) => limits.rateLimit ?? []);
   return {
@@ -57,10 +81,11 @@ export function limitsOf(kind: Kind, subject: string, silos: Silos, stored: Limi
   };
 }
 
-/** Silos host the job, and a deploy has taken it out of this queue on all of them. */
-export function hasLeft(job: string, queue: string, silos: Silos): boolean {
+/** How those of the job's hosts that put it in this queue make its keys. Nothing, if it has no host. */
+export function keyingsOf(job: string, queue: string, silos: Silos): string[] | undefined {
   const hosts = advertised(silos, 'jobs', job);
-  return hosts.length > 0 && hosts.every(([, , gate]) => gate !== queue);
+  const keyings = hosts.filter(([, , gate]) => gate === queue).map(([, , , keying = '']) => keying);
+  return hosts.length === 0 ? undefined : [...new Set(keyings)].sort();
 }
 
 /** More permits than this would only wait in memory, out of reach of a pause. */
@@ -74,6 +99,11 @@ export async function readQueues(client: ExtensionClient, names: string[]): Prom
     const { limits, jobs, isPaused: paused, running } = unpackQueue(stored[i]);
     const { concurrency, rateLimit } = limitsOf('queues', name, client.silos(), limits);
     const waiting = jobs.reduce((sum, job) => sum + job.waiting[0] + job.waiting[1], 0);
-    return { name, concurrency, rateLimit, paused, waiting, running };
+    const hosted = client.silos().flatMap((silo) => silo.metadataOf(JOBS)?.jobs ?? []);
+    const members = new Set([
+      ...hosted.filter(([, , gate]) => gate === name).map(([job]) => job),
+      ...jobs.filter((it) => it.waiting[0] + it.waiting[1] > 0).map(({ job }) => job),
+    ]);
+    return { name, concurrency, rateLimit, paused, waiting, running, jobs: [...members].sort() };
   });
 }

@@ -3,8 +3,10 @@
 import { ignore } from '#core';
 import type { Request } from '#runtime/extension';
 import type { Definition } from '../definition.js';
+import { keysOfLine, lineOf, spareLineOf } from '../line-id.js';
 import { FOREVER, QUEUE } from '../names.js';
-import type { Application, Started } from '../protocol.js';
+import type { Application, Encoded, Offer, Started } from '../protocol.js';
+import { decode } from '../values.js';
 import type { Claim } from './slots.js';
 import type { StoredRun } from './stored-run.js';
 
@@ -27,6 +29,8 @@ export class Admission {
   private paced?: () => void;
   /** Parked by a silo that its peers may no longer ask for news. Only a wake time would tell. */
   private isUnannounced = false;
+  /** The line that this silo's code gives that input, and why, if it is the spare one. */
+  private keyed?: [input: Encoded, line: string, error?: Error];
 
   constructor(private readonly stored: StoredRun<'isParked' | 'ticket' | 'place'>) {}
 
@@ -37,13 +41,33 @@ export class Admission {
     return isApplying || this.isUnannounced || this.claim !== undefined;
   }
 
+  /** Why the job's code gives no key for the run's input, if so. */
+  get keyError(): Error | undefined {
+    return this.line === '' ? undefined : this.keyed?.[2];
+  }
+
+  private get line(): string {
+    const { definition, record, codec, host } = this.stored;
+    const { job, input } = record;
+    const keying = definition?.keying;
+    if (!keying) return '';
+    if (this.keyed?.[0] === input) return this.keyed[1];
+    try {
+      this.keyed = [input, lineOf(job, keying, () => decode(codec, input, host))];
+    } catch (error) {
+      this.keyed = [input, spareLineOf(keying), error as Error];
+    }
+    return this.keyed[1];
+  }
+
   /** True if the run may work now. Otherwise it is advanced when it may. */
   request(definition: Definition, isResuming: boolean, canPark: boolean): boolean {
     const { silo, record } = this.stored;
     const { gate, queue, limits } = definition;
     // A deploy has moved the job to another queue, or taken its limits away.
     if (record.place && record.place[0] !== gate) this.releasePermit();
-    if (gate !== undefined && !this.permit && (!isResuming || queue || limits.concurrency)) {
+    const isLimited = !isResuming || queue || limits.concurrency || limits.byKey?.concurrency;
+    if (gate !== undefined && !this.permit && isLimited) {
       this.apply(definition, isResuming);
       return false;
     }
@@ -71,7 +95,8 @@ export class Admission {
 
   waitForSlot(priority: number, isResuming: boolean): void {
     this.unpark();
-    this.claim ??= this.stored.silo.slots.wait(priority, isResuming, () => {
+    const party = this.line && keysOfLine(this.line)[0];
+    this.claim ??= this.stored.silo.slots.wait(priority, isResuming, party as string, () => {
       this.claim = undefined;
       this.hasSlot = true;
       this.stored.driver.advance();
@@ -113,10 +138,17 @@ export class Admission {
   }
 
   /** The queue offers a permit, or after a failure asks again about one that it gave. */
-  offer(request: Request, ticket: string): boolean {
-    if (ticket !== this.stored.record.ticket) return false;
+  offer(request: Request): void {
+    const [ticket, , line] = request.args as Offer;
+    const { record, definition } = this.stored;
+    // A deploy has changed its keys or its queue since it applied, so it applies again.
+    const isOutdated = line === false || (definition !== undefined && line !== this.line);
+    if (ticket !== record.ticket || (isOutdated && this.permit)) {
+      request.resolve(this.hasStartedWith(ticket));
+      return;
+    }
     this.permit = [...(this.permit ?? []), request];
-    return true;
+    if (isOutdated) this.releasePermit();
   }
 
   releaseSlot(): void {
@@ -133,7 +165,7 @@ export class Admission {
     if (ticket === undefined) return;
     stored.set('ticket', undefined);
     stored.set('place', undefined);
-    for (const offer of permit ?? []) offer.resolve(this.isPermitUsed);
+    for (const offer of permit ?? []) offer.resolve(this.hasStartedWith(ticket));
     // If this is lost, the run is offered a permit in its turn, and declines it.
     if (place && !permit) this.tell(place[0], 'withdraw', place[1]);
     this.permit = undefined;
@@ -146,6 +178,11 @@ export class Admission {
     this.releaseSlot();
   }
 
+  /** A ticket ends in the attempts begun before it, so a rate limit misses no start that a crash left untold. */
+  private hasStartedWith(ticket: string): boolean {
+    return this.stored.record.life.attempt > Number(ticket.split('.')[1]);
+  }
+
   private tell(gate = '', method: string, argument: unknown): void {
     const { activation, host } = this.stored;
     activation.whenDurable(() => void host.call(QUEUE, gate, method, [argument]).catch(ignore));
@@ -154,12 +191,13 @@ export class Admission {
   private apply({ name: job, gate = '', limits }: Definition, isResuming: boolean): void {
     const { stored } = this;
     const { id: runId, activation, host, record } = stored;
-    const { ticket = stored.gateway.ids.next(), priority } = record;
+    const { ticket = `${stored.gateway.ids.next()}.${record.life.attempt}`, priority } = record;
     this.unpark();
     stored.set('ticket', ticket);
     if (record.place || this.appliedTicket === ticket) return;
     this.appliedTicket = ticket;
-    const application: Application = { runId, job, ticket, priority, isResuming, limits };
+    const { line } = this;
+    const application: Application = { runId, job, ticket, priority, isResuming, limits, line };
     const onPlaced = (row: unknown): void => {
       if (record.ticket !== ticket || this.permit) return;
       stored.set('place', [gate, row as string]);

@@ -75,7 +75,7 @@ export class Calls {
     if (parts.lacksHistory && (record.earlier || method === 'event' || method === 'cancel'))
       return this.serveAfter(request, parts.loadHistory());
     if (method === 'start') return this.start(request, first, second);
-    if (method === 'permit') return parts.admission.offer(request, first) && HELD;
+    if (method === 'permit') return parts.admission.offer(request) ?? HELD;
     if (method === 'makeWay') return first === record.ticket && !!parts.attempt?.makeWay?.();
     if (method === 'settle') return this.settle(first, second);
     if (method === 'take') return this.take(first);

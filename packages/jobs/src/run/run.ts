@@ -180,7 +180,9 @@ export class Run implements SystemGrain {
     const { record, definition } = stored;
     if (!parts.attempt?.isWorking) parts.dropAttempt();
     if (parts.attempt || (record.owedStop && !record.isDurable)) return;
-    if (!this.residence.admit(false) || !definition) return;
+    // An attempt whose key cannot be made needs no permit, since it fails before any code runs.
+    const { keyError } = parts.admission;
+    if ((!keyError && !this.residence.admit(false)) || !definition) return;
     if (record.life.attempt === 0) stored.silo.counters.runsStarted++;
     // A deploy may have changed the job's kind. A history binds the run to the kind that wrote it.
     if (!record.history) stored.set('isDurable', definition.isDurable);
@@ -188,7 +190,8 @@ export class Run implements SystemGrain {
     stored.set('activity', 'running');
     lifecycle.apply({ type: 'begin' });
     if (record.history && parts.steps.history.pausedAt !== undefined) parts.steps.resume(true);
-    if (record.isDurable) this.replayIfNeeded();
+    if (keyError) lifecycle.halt(keyError);
+    else if (record.isDurable) this.replayIfNeeded();
     else parts.attempt = new PlainAttempt(stored, parts, lifecycle, definition);
   }
 
@@ -198,6 +201,10 @@ export class Run implements SystemGrain {
     if (parts.isHalted) return;
     if (parts.steps.nextDueAt <= stored.clock.sureNow()) parts.steps.setNews(true);
     const { need } = this;
+    // What winds down or compensates goes on all the same.
+    const mayFail = need && stored.phase === 'active' && !stored.record.life.cancelReason;
+    const keyError = mayFail && parts.admission.keyError;
+    if (keyError) return void this.lifecycle.halt(keyError);
     if (!need || !(need === 'admission' ? residence.admit(true) : residence.isFit()) || !definition)
       return;
     parts.attempt = new DurableAttempt(stored, parts, this.lifecycle, residence, definition);

@@ -242,6 +242,11 @@ function metadataOf({ definitions, queues, concurrency }: JobsSettings): JobsMet
     slots: definitions.size === 0 ? 0 : concurrency,
     queues: [...names].map((name) => [name, queues.get(name) ?? {}]),
     declared: [...queues.keys()],
-    jobs: [...definitions.values()].map(({ name, limits, gate }) => [name, limits, gate ?? null]),
+    jobs: [...definitions.values()].map((it) => [
+      it.name,
+      it.limits,
+      it.gate ?? null,
+      it.keying?.id ?? '',
+    ]),
   };
 }

@@ -67,7 +67,11 @@ function toQueues(queues: Readonly<Record<string, QueueOptions>>): Map<string, L
     Object.entries(queues).map(([name, options]) => {
       checkName(name, "A queue's name");
       checkOptionNames(options, ['concurrency', 'rateLimit'], `the queue "${name}"`);
-      return [name, toLimits(options, `the queue "${name}"`)];
+      const [limits, keying] = toLimits(options, `the queue "${name}"`);
+      if (!keying) return [name, limits];
+      throw new ConfigurationError(
+        `The queue "${name}" has a limit with a "key", but its jobs' inputs may differ. Put it on each job.`,
+      );
     }),
   );
 }

@@ -122,6 +122,8 @@ export interface QueueInfo {
   waiting: number;
   /** Runs that hold one. */
   running: number;
+  /** The jobs that name it, or that have runs waiting in it, sorted. */
+  jobs: string[];
 }
 
 export interface QueueHandle {

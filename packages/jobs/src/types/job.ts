@@ -63,8 +63,23 @@ export interface RetentionOptions {
   failed?: Duration | undefined;
 }
 
+export interface ByKey<Input> {
+  /**
+   * Makes the limit hold for each string that this gives, and has those keys take turns. It must
+   * depend on the input alone. If it throws, the run fails.
+   *
+   * @example
+   * concurrency: { limit: 2, key: (order) => order.tenant }
+   */
+  key?: ((input: Input) => string) | undefined;
+}
+
+/** `Parsed` is the input as the handler gets it, after any schema. */
 // biome-ignore lint/suspicious/noExplicitAny: so that jobs of any input can share their options
-export interface JobOptions<Input = any> extends QueueOptions {
+export interface JobOptions<Input = any, Parsed = Input> {
+  /** Attempts that run at once, across the cluster. */
+  concurrency?: number | ({ limit: number } & ByKey<Parsed>) | undefined;
+  rateLimit?: (RateLimit & ByKey<Parsed>) | undefined;
   retry?: RetryOptions | undefined;
   /** For one attempt, time spent waiting on steps aside. Aborts `ctx.signal`. */
   timeout?: Duration | undefined;
