@@ -20,6 +20,7 @@ import { openFileStore } from '#store-local';
 import * as released from '../fixtures/app.js';
 import { openers } from '../fixtures/open.js';
 import { scratchFolder } from '../support/cli.js';
+import { startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 
 const logger = pino({ level: 'silent' });
@@ -84,11 +85,11 @@ async function live(
 }
 
 test('a cluster goes from each store to the next, and ends with exact totals', async () => {
-  const redis = await startRedis();
-  onTestFinished(() => redis.stop());
+  const servers = await Promise.all([startRedis(), startPostgres()]);
+  for (const server of servers) onTestFinished(() => server.stop());
   const folder = scratchFolder();
-  const stores = [`file:${folder}/first`, redis.url, `file:${folder}/last`];
-  const names = ['Account', 'Account', 'Wallet'];
+  const stores = [`file:${folder}/first`, ...servers.map(({ url }) => url), `file:${folder}/last`];
+  const names = ['Account', 'Account', 'Wallet', 'Purse'];
   await live(stores[0], names[0], async (silo) => silo.jobs.queue('fees').pause(), true);
   for (const [stage, store] of stores.entries()) {
     await live(store, names[stage], async (silo, { Account, plan, fee }) => {
@@ -104,7 +105,11 @@ test('a cluster goes from each store to the next, and ends with exact totals', a
     });
     const [to, name] = [stores[stage + 1], names[stage + 1]];
     if (to)
-      await copyCluster({ store, to, rename: name === names[stage] ? {} : { Account: name } });
+      await copyCluster({
+        store,
+        to,
+        rename: name === names[stage] ? {} : { [names[stage]]: name },
+      });
   }
 
   const finish = async (silo: Silo, { Account, Vault }) => {
