@@ -2,6 +2,7 @@
 // one copy of the package can be hosted by another.
 
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Backing, CollectionKind } from './collections.js';
 import type { GrainContext } from './context.js';
 
 export type Placement = 'hash' | 'local' | 'leastLoaded' | 'stateless';
@@ -27,6 +28,7 @@ export interface MethodDeclaration {
 export interface FieldDeclaration {
   name: string;
   storedName: string;
+  isIndexed?: boolean;
   /** Set for a `#private` field, which its name cannot reach. */
   access?: { get(instance: object): unknown; set(instance: object, value: unknown): void };
 }
@@ -41,6 +43,8 @@ interface Declarations {
   /** Set only while the runtime constructs a grain. */
   contextForConstructor: GrainContext | undefined;
   grainInConstructor?: object | undefined;
+  /** Set only while an `upgrade` runs. */
+  makeDraft?: ((kind: CollectionKind) => Backing) | undefined;
 }
 
 const KEY: unique symbol = Symbol.for('windrow.declarations');

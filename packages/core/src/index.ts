@@ -1,6 +1,7 @@
 export * from './backoff.js';
 export * from './cleanly.js';
 export * from './codec/index.js';
+export * from './collections.js';
 export * from './context.js';
 export * from './declarations.js';
 export * from './decorators.js';

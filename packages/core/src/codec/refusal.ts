@@ -1,6 +1,7 @@
 // Why a walk stopped, and where. The path is gathered while the stack unwinds, so a walk that
 // succeeds pays nothing for it.
 
+import { backingOf } from '../collections.js';
 import { LimitError, SerializationError, type WindrowError } from '../errors.js';
 import type { ValueLimits } from './format.js';
 
@@ -92,6 +93,7 @@ export function describe(value: unknown): string {
 
 function advise(value: unknown): string {
   if (value instanceof Promise) return 'Await it first.';
+  if (backingOf(value)) return 'It can only be the whole initial value of a @persistent field.';
   if (typeof value !== 'object') return 'Use plain data instead.';
   return 'Use plain data instead, or mark a class of your own with @serializable(name).';
 }

@@ -4,7 +4,6 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import {
   type CallOptions,
-  ConfigurationError,
   checkKey,
   type GrainClass,
   type GrainContext,
@@ -18,7 +17,6 @@ import {
   type OneWayRef,
   pause,
   planSchedule,
-  ReadOnlyError,
   type Reminder,
   type ReminderSchedule,
   type Reminders,
@@ -36,7 +34,7 @@ import { unknownTypeError } from '../directory/router.js';
 import type { EncodedMessage, Extension, GrainTurn } from '../extension.js';
 import { GRAIN_CAPABILITY } from '../membership/view.js';
 import { firesAt, type StoredReminder } from '../state/stored-grain.js';
-import { Mode, makeTurn, type Turn } from '../turns/turn.js';
+import { Mode, makeTurn } from '../turns/turn.js';
 import { NO_HEADERS } from './call-turn.js';
 import type { Instance } from './instance.js';
 import type { GrainParts } from './parts.js';
@@ -162,7 +160,7 @@ export class Context implements Omit<GrainContext, 'trigger'> {
   }
 
   clearState(): void {
-    this.#checkWritable('clear its state');
+    this.#instance.checkWritable('clear its state');
     this.#grain.state.clear(() => this.#instance.makeSpare());
   }
 
@@ -223,8 +221,9 @@ export class Context implements Omit<GrainContext, 'trigger'> {
   async #save(): Promise<void> {
     const instance = this.#instance;
     const { record, silo } = this.#grain;
-    const turn = this.#checkTurn('save');
+    const turn = instance.checkTurn('save');
     if (instance.phase === 'new') return;
+    if (turn !== undefined) this.#grain.state.beforeSave(turn);
     await new Promise<void>((resolve, reject) => {
       const onLost = (): void => reject(record.deactivatedError());
       // The last hook may well be waiting for the very work that asks.
@@ -284,7 +283,7 @@ export class Context implements Omit<GrainContext, 'trigger'> {
 
   #post(action: string, message: EncodedMessage): void {
     const { record, state } = this.#grain;
-    this.#checkWritable(action);
+    this.#instance.checkWritable(action);
     record.outbox.stage({ ...message, headers: this.#outgoingHeaders() });
     state.noteStaged();
     state.show();
@@ -292,42 +291,15 @@ export class Context implements Omit<GrainContext, 'trigger'> {
 
   #book(): GrainParts['state']['reminders'] {
     if (this.#instance.phase === 'new' || !this.#instance.isAlive)
-      this.#checkWritable('use reminders');
+      this.#instance.checkWritable('use reminders');
     return this.#grain.state.reminders;
   }
 
   #stageReminder(name: string, reminder: StoredReminder | undefined): true {
     const { state, silo } = this.#grain;
-    this.#checkWritable('set a reminder');
+    this.#instance.checkWritable('set a reminder');
     state.reminders.stage(name, reminder, silo.settings.limits.messageBytes);
     state.noteStaged();
     return true;
-  }
-
-  /** Throws unless the running code may make a durable change. */
-  #checkWritable(action: string): void {
-    const instance = this.#instance;
-    const { type, record } = this.#grain;
-    if (type.isStateless || instance.phase === 'new') {
-      const when = type.isStateless ? 'as it is stateless' : 'before onActivate';
-      throw new ConfigurationError(`${record.label} cannot ${action} ${when}.`);
-    }
-    const turn = this.#checkTurn(action);
-    if (turn?.isRunning && turn.mode !== Mode.background) return;
-    // No turn's end will save this change, so it is saved at this code's next await.
-    queueMicrotask(() => instance.isAlive && this.#grain.runner.saveAside());
-  }
-
-  #checkTurn(action: string): Turn | undefined {
-    const instance = this.#instance;
-    const turn = instance.currentTurn();
-    if (!instance.isAlive || turn?.notes?.isAbandoned) throw instance.deactivatedError();
-    if (!turn?.isRunning) instance.use().hasOwnTask = true;
-    else if (turn.reads !== undefined) {
-      throw new ReadOnlyError(
-        `${turn.label} is @readOnly, so it cannot ${action}. Remove the decorator.`,
-      );
-    }
-    return turn;
   }
 }

@@ -14,7 +14,8 @@ import type { Incoming } from '../record/incoming.js';
 import type { OpenRecord, RecordType } from '../record/open-record.js';
 import { Fields } from '../state/fields.js';
 import { GrainState } from '../state/grain-state.js';
-import { unpackStoredGrain } from '../state/stored-grain.js';
+import { readReminders } from '../state/reminders.js';
+import { type StoredGrain, type StoredReminder, unpackStoredGrain } from '../state/stored-grain.js';
 import { Answer } from '../transport/protocol.js';
 import { Runner, type RunnerGrain } from '../turns/runner.js';
 import { type Failure, Mode, makeTurn, type Turn } from '../turns/turn.js';
@@ -42,12 +43,22 @@ export function grainRecordType(type: GrainType, silo: GrainSilo): RecordType {
   for (const { reads } of type.methods.values()) {
     if (reads && silo.environment.checksEveryRead) reads.deepChecksLeft = Infinity;
   }
-  const activate: RecordType['activate'] = (record, stored) => {
+  const make = (
+    record: OpenRecord,
+    stored?: StoredGrain,
+    reminders?: StoredReminder[],
+  ): Activation => {
     try {
-      return cleanly(() => new GrainActivation(silo, type, record, stored));
+      return cleanly(() => new GrainActivation(silo, type, record, stored, reminders));
     } catch (error) {
       throw normalizeThrown(error);
     }
+  };
+  const activate: RecordType['activate'] = (record, bytes) => {
+    const stored = bytes && unpackStoredGrain(bytes);
+    if (typeof stored?.[2] !== 'number') return make(record, stored);
+    const reading = readReminders(stored[2], (query) => record.rows.list(query));
+    return reading.then((reminders) => make(record, stored, reminders));
   };
   return {
     name: type.name,
@@ -67,16 +78,21 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
   #runner: Runner | undefined = undefined;
   #extras: Extras | undefined = undefined;
 
-  constructor(silo: GrainSilo, type: GrainType, record: OpenRecord, bytes?: Uint8Array) {
+  constructor(
+    silo: GrainSilo,
+    type: GrainType,
+    record: OpenRecord,
+    stored?: StoredGrain,
+    reminders?: StoredReminder[],
+  ) {
     this.silo = silo;
     this.type = type;
     this.record = record;
-    const stored = bytes && unpackStoredGrain(bytes);
     if (stored !== undefined) checkVersion(this, stored[0]);
     this.instance = new Instance(this);
     try {
       this.instance.construct();
-      this.state = new GrainState(record, new Fields(type, this.instance), stored);
+      this.state = new GrainState(record, new Fields(type, this.instance), stored, reminders);
     } catch (error) {
       this.instance.end();
       if (error instanceof IncompatibleError || error instanceof SerializationError)

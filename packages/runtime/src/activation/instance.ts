@@ -2,13 +2,21 @@
 // An activation has one at a time, and an undo replaces it.
 
 import type { Logger } from 'pino';
-import { type Codec, DeactivatedError, type DeactivationReason, type Headers } from '#core';
+import {
+  type Codec,
+  ConfigurationError,
+  DeactivatedError,
+  type DeactivationReason,
+  type Headers,
+  ReadOnlyError,
+} from '#core';
 import { endsWithin } from '../base/environment.js';
 import type { Holder } from '../client/caller.js';
 import { makeReference } from '../client/reference.js';
 import type { Waiter } from '../commit/gate.js';
 import type { Call } from '../directory/call.js';
 import type { Incoming } from '../record/incoming.js';
+import type { Collections } from '../state/collections.js';
 import { Mode, type Turn } from '../turns/turn.js';
 import { Background } from './background.js';
 import type { GrainObject } from './grain-type.js';
@@ -78,6 +86,11 @@ export class Instance implements Holder {
     return this.use().background as Background;
   }
 
+  get collections(): Collections {
+    if (!this.isAlive) throw this.deactivatedError();
+    return this.grain.state.collections;
+  }
+
   use(): Extras {
     this.extras ??= {};
     return this.extras;
@@ -106,6 +119,37 @@ export class Instance implements Holder {
     const { current } = silo.scheduler;
     if (current?.instance === this) return current;
     return untrackedTurn?.instance === this ? untrackedTurn : undefined;
+  }
+
+  currentWriter(): Turn | undefined {
+    const turn = this.currentTurn();
+    return turn?.isWriter && !turn.notes?.isAbandoned ? turn : undefined;
+  }
+
+  /** Throws unless the running code may make a durable change. Gives its turn, if it has one. */
+  checkWritable(action: string): Turn | undefined {
+    const { type, record } = this.grain;
+    if (type.isStateless || this.phase === 'new') {
+      const when = type.isStateless ? 'as it is stateless' : 'before onActivate';
+      throw new ConfigurationError(`${record.label} cannot ${action} ${when}.`);
+    }
+    const turn = this.checkTurn(action);
+    if (turn?.isRunning && turn.mode !== Mode.background) return turn;
+    // No turn's end will save this change, so it is saved at this code's next await.
+    queueMicrotask(() => this.isAlive && this.grain.runner.saveAside());
+    return turn;
+  }
+
+  checkTurn(action: string): Turn | undefined {
+    const turn = this.currentTurn();
+    if (!this.isAlive || turn?.notes?.isAbandoned) throw this.deactivatedError();
+    if (!turn?.isRunning) this.use().hasOwnTask = true;
+    else if (turn.reads !== undefined) {
+      throw new ReadOnlyError(
+        `${turn.label} is @readOnly, so it cannot ${action}. Remove the decorator.`,
+      );
+    }
+    return turn;
   }
 
   openStream(opener: Turn, incoming: Incoming, source: AsyncIterable<unknown>): number {

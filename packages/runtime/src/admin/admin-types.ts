@@ -1,6 +1,6 @@
 // What `client.admin` offers, and what it gives.
 
-import type { GrainClass, Reminder } from '#core';
+import type { GrainClass, MapListOptions, Reminder } from '#core';
 import type { Histogram } from '../base/counters.js';
 
 export interface SiloInfo {
@@ -57,8 +57,15 @@ export interface GrainInfo extends GrainName {
   version: number | undefined;
   /** `undefined` if none is stored. */
   state: Record<string, unknown> | undefined;
+  /** The fields that `state` leaves out. */
+  collections: CollectionInfo[];
   reminders: Reminder[];
 }
+
+export type CollectionInfo =
+  { name: string; kind: 'map' } | { name: string; kind: 'log'; first: number; length: number };
+
+export interface CollectionPageOptions extends PageOptions, MapListOptions {}
 
 export interface ReminderInfo extends GrainName, Reminder {}
 
@@ -97,6 +104,13 @@ export interface Admin<Info = SiloInfo, Stats = SiloStats> {
   locate(type: GrainTypeName, key: string): Promise<string | undefined>;
   /** Reads the store, and does not activate the grain. */
   inspect(type: GrainTypeName, key: string): Promise<GrainInfo>;
+  /** A page of a grain's `StoredMap` or `StoredLog`, from the store. */
+  entries(
+    type: GrainTypeName,
+    key: string,
+    field: string,
+    options?: CollectionPageOptions,
+  ): Promise<Page<[key: string | number, value: unknown]>>;
   /** Resolves when the activation, if there is one, has ended. */
   deactivate(type: GrainTypeName, key: string): Promise<void>;
   /** Resolves when the grain is active on that silo. */

@@ -74,10 +74,14 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
 
   async inspect(type: GrainTypeName, key: string): Promise<GrainInfo> {
     const { record, owner } = await this.#find(type, key);
-    const stored = this.#inspector.describeRecord(unpackEnvelope(record?.body).content);
+    const name = { grain: typeNameOf(type), key };
+    const stored = await this.#inspector.describeRecord(name, unpackEnvelope(record?.body).content);
     const status = statusOf(record, owner);
-    return { grain: typeNameOf(type), key, status, siloId: owner?.id, ...stored };
+    return { ...name, status, siloId: owner?.id, ...stored };
   }
+
+  readonly entries: Admin['entries'] = async (type, key, field, options = {}) =>
+    this.#inspector.collectionPage({ grain: await this.#check(type, key), key }, field, options);
 
   async deactivate(type: GrainTypeName, key: string): Promise<void> {
     const name = await this.#check(type, key);

@@ -8,6 +8,7 @@ import {
   type DueEntry,
   isSystemType,
   messageOf,
+  NotFoundError,
   queryAfter,
   type ReminderSchedule,
   splitGrainId,
@@ -16,11 +17,17 @@ import {
 } from '#core';
 import type { ClientServices } from '../client/extension-client.js';
 import { unpackEnvelope } from '../commit/envelope.js';
+import { rowsAfter } from '../commit/rows.js';
+import { grainLabel } from '../directory/call.js';
 import { DEAD_LETTER_TYPE } from '../record/outbox.js';
 import { QUARANTINE_INDEX } from '../record/quarantine.js';
+import { type Head, isHead, keyOfRow, queryFor } from '../state/collection-rows.js';
+import { readReminders } from '../state/reminders.js';
 import { firesAt, mapFields, unpackStoredGrain } from '../state/stored-grain.js';
 import { DEAD_LETTER_INDEX, unpackLetter } from '../system/dead-letter.js';
 import type {
+  CollectionInfo,
+  CollectionPageOptions,
   DeadLetter,
   GrainInfo,
   GrainName,
@@ -99,6 +106,31 @@ export class Inspector {
     return hits.map(({ id }) => nameOf(id));
   }
 
+  async collectionPage(
+    { grain, key }: GrainName,
+    name: string,
+    options: CollectionPageOptions,
+  ): Promise<Page<[key: string | number, value: unknown]>> {
+    checkOptionNames(options, ['prefix', 'from', 'to', 'reverse', 'limit', 'cursor'], 'a page');
+    const { cursor, limit: given = 100, ...range } = options;
+    const limit = Math.min(PAGE_ITEMS_MAX, toWholeNumber(given, 'limit'));
+    const [stored] = await this.#client.peek(grain, [key]);
+    const head = mapFields((stored && unpackStoredGrain(stored)[1]) ?? [], (it) => it).get(name);
+    if (!isHead(head)) {
+      throw new NotFoundError(`${grainLabel(grain, key)} has no stored collection "${name}".`);
+    }
+    const all = { ...queryFor(head, range), limit: limit + 1 };
+    const after = cursor && Buffer.from(cursor, 'base64url').toString('latin1');
+    if (after && !(after >= all.from && after < all.to)) return { items: [], cursor: undefined };
+    const query = after ? rowsAfter(all, [[after, new Uint8Array()]]) : all;
+    const rows = head[1] === '' ? [] : await this.#client.peekRows(grain, key, query);
+    const last = rows.length > limit ? rows[limit - 1]?.[0] : undefined;
+    return {
+      items: rows.slice(0, limit).map(([row, it]) => [keyOfRow(head[0], row), this.#show(it)]),
+      cursor: last && Buffer.from(last, 'latin1').toString('base64url'),
+    };
+  }
+
   async readLetters(ids: string[]): Promise<DeadLetter[]> {
     const records = await this.#client.peek(DEAD_LETTER_TYPE, ids);
     return records.flatMap((stored, at) => {
@@ -115,16 +147,21 @@ export class Inspector {
     });
   }
 
-  describeRecord(
+  async describeRecord(
+    { grain, key }: GrainName,
     stored: Uint8Array | undefined,
-  ): Pick<GrainInfo, 'version' | 'state' | 'reminders'> {
-    const [version, fields, reminders] = stored === undefined ? [] : unpackStoredGrain(stored);
+  ): Promise<Pick<GrainInfo, 'version' | 'state' | 'collections' | 'reminders'>> {
+    const [version, fields, inBody] = stored === undefined ? [] : unpackStoredGrain(stored);
+    const all = [...mapFields(fields ?? [], (value) => value)];
+    const plain = all.flatMap(([name, it]) => (isHead(it) ? [] : [[name, this.#show(it)]]));
+    const reminders = await readReminders(inBody, (rows) =>
+      this.#client.peekRows(grain, key, rows),
+    );
     return {
-      version,
-      state: fields
-        ? Object.fromEntries(mapFields(fields, (value) => this.#show(value)))
-        : undefined,
-      reminders: (reminders ?? []).map((reminder) => ({
+      version: version || undefined,
+      state: fields ? Object.fromEntries(plain) : undefined,
+      collections: all.flatMap(([name, it]) => (isHead(it) ? describeCollection(name, it) : [])),
+      reminders: reminders.map((reminder) => ({
         name: reminder[0],
         schedule: this.#show(reminder[1]) as ReminderSchedule,
         nextAt: new Date(firesAt(reminder)),
@@ -135,12 +172,12 @@ export class Inspector {
   /** By the grain's id. */
   async #remindersOf(entries: DueEntry[]): Promise<Map<string, ReminderInfo[]>> {
     const records = await this.#client.read((store) => store.readRecords(entries));
-    return new Map(
-      entries.map(({ id }, at) => {
-        const { reminders } = this.describeRecord(unpackEnvelope(records[at]?.body).content);
-        return [id, reminders.map((reminder) => ({ ...nameOf(id), ...reminder }))];
-      }),
-    );
+    const described = entries.map(async ({ id }, at): Promise<[string, ReminderInfo[]]> => {
+      const { content } = unpackEnvelope(records[at]?.body);
+      const { reminders } = await this.describeRecord(nameOf(id), content);
+      return [id, reminders.map((reminder) => ({ ...nameOf(id), ...reminder }))];
+    });
+    return new Map(await Promise.all(described));
   }
 
   #show(value: unknown): unknown {
@@ -152,6 +189,10 @@ export class Inspector {
       return `(${messageOf(error)})`;
     }
   }
+}
+
+function describeCollection(name: string, [kind, , first, length]: Head): CollectionInfo {
+  return kind === 'log' ? { name, kind, first, length } : { name, kind };
 }
 
 function nameOf(id: string): GrainName {

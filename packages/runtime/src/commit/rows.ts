@@ -12,6 +12,10 @@ import {
 } from '#core';
 import type { RowAccess } from '../extension.js';
 
+const FIRST_PAGE_ROWS = 100;
+const PAGE_ROWS_MAX = 2_000;
+const PAGE_BYTES_TARGET = 4 * 1024 * 1024;
+
 /** `null` deletes. */
 type Write = Uint8Array | null;
 type Reader = [key: string, resolve: (value?: Uint8Array) => void, reject: (why: unknown) => void];
@@ -185,6 +189,22 @@ export class Rows implements RowAccess {
 /** Where the page after this one starts. */
 export function keyAfter(page: Row[]): string {
   return boundAfter(page.at(-1)?.[0] ?? '');
+}
+
+/** Reads a range in pages that are not empty, and that are sized by the rows so far. */
+export async function* pagesOf(
+  read: (query: RowQuery) => Promise<Row[]>,
+  query: RowQuery,
+): AsyncGenerator<Row[]> {
+  for (let [rest, left, size] = [query, query.limit, FIRST_PAGE_ROWS]; left > 0; ) {
+    const limit = Math.min(size, left);
+    const page = await read({ ...rest, limit });
+    if (page.length > 0) yield page;
+    if (page.length < limit) return;
+    const sizeBytes = page.reduce((sum, [key, value]) => sum + key.length + value.length, 0);
+    size = Math.min(PAGE_ROWS_MAX, Math.ceil((PAGE_BYTES_TARGET * limit) / sizeBytes));
+    [rest, left] = [rowsAfter(rest, page), left - limit];
+  }
 }
 
 /** What is left of a query after this page, in its direction of travel. */

@@ -44,8 +44,11 @@ export interface RecordType {
   readonly isStateless: boolean;
   /** If not, only its loading can have killed a silo. */
   readonly runsUsersCode: boolean;
-  /** Throws if the record cannot be opened here. It may first name a successor, by `stop`. */
-  activate(record: OpenRecord, stored: Uint8Array | undefined): Activation;
+  /**
+   * Throws if the record cannot be opened here. It may first name a successor, by `stop`.
+   * It gives a promise only if it must read rows.
+   */
+  activate(record: OpenRecord, stored: Uint8Array | undefined): Activation | Promise<Activation>;
 }
 
 /** The open records of one type. */
@@ -101,6 +104,10 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
 
   get typeName(): string {
     return this.#table.type.name;
+  }
+
+  get silo(): SiloParts {
+    return this.#table.silo;
   }
 
   get label(): string {
@@ -203,7 +210,7 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     if (!type.isStateless) this.gate.open(silo.commits.nextToken(), -1);
     this.changed();
     try {
-      this.#serve(type.activate(this, undefined));
+      this.#serve(type.activate(this, undefined) as Activation);
     } catch (error) {
       this.gate.lose();
       this.#close(undefined, error);
@@ -414,7 +421,9 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
       if (!this.isOpen) return;
       this.gate.open(claimed.token, claimed.number);
       this.#weigh(ACTIVATION_BYTES + (content?.length ?? 0));
-      activation = type.activate(this, content);
+      const made = type.activate(this, content);
+      activation = made instanceof Promise ? await made : made;
+      if (!this.isOpen) return;
     } catch (error) {
       this.gate.lose();
       if (claimed.deaths >= QUARANTINE_AT_DEATHS) await quarantine(silo, this, claimed);

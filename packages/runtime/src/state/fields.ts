@@ -2,17 +2,20 @@
 // made from the snapshot, so none holds half a turn, and so is each new instance after an undo.
 
 import {
-  type Codec,
   type FieldDeclaration,
   type GrainDeclaration,
   IncompatibleError,
   isPlainPrimitive,
   LimitError,
-  type ReferenceBinder,
-  ValidationError,
 } from '#core';
+import { type Collection, type CollectionHolder, stageRemoval } from './collection.js';
+import { bind, collectionIn, dropUnused, loadCollection } from './collection-fields.js';
+import { isHead } from './collection-rows.js';
+import type { Collections } from './collections.js';
+import { checkIndexable } from './index-keys.js';
 import { areSame, type InitialValues, isSame } from './initial-values.js';
-import { mapFields, type StoredFields } from './stored-grain.js';
+import type { StoredFields } from './stored-grain.js';
+import { fieldsAsSeenBy, Upgraded } from './upgrade.js';
 
 /** What the grains of one type share. */
 export interface Shape {
@@ -22,15 +25,15 @@ export interface Shape {
 }
 
 /** The user's object, and what binds the references in its fields. */
-export interface FieldHolder extends ReferenceBinder {
+export interface FieldHolder extends CollectionHolder {
   readonly object: object;
-  readonly codec: Codec;
 }
 
 const AN_OBJECT = Symbol();
 
 export class Fields {
-  snapshot: unknown[];
+  /** Each is a primitive, an encoded value or a collection's head. */
+  snapshot!: unknown[];
   readonly #shape: Shape;
   #holder: FieldHolder;
   #initial: unknown[];
@@ -45,15 +48,20 @@ export class Fields {
   constructor(shape: Shape, holder: FieldHolder) {
     this.#shape = shape;
     this.#holder = holder;
-    const values = this.read();
-    const live = (): [string, unknown][] => shape.fields.map((it) => [it.name, this.#get(it)]);
+    const values = this.#bindAll();
+    const live = (): [string, unknown][] =>
+      shape.fields.map((it, at) => [it.name, isHead(values[at]) ? undefined : this.#get(it)]);
     const shared = shape.initialValues.share(values, live);
     this.snapshot = this.#initial = shared ?? values;
     this.#isConstant = shared !== undefined || values.length === 0;
     this.#hasUnstored = !this.#isConstant;
   }
 
-  /** Throws if a field cannot be stored. */
+  get isStored(): boolean {
+    return this.#isStored;
+  }
+
+  /** Throws if a field cannot be stored. Stages what has changed in a map's objects. */
   read(): unknown[] {
     const { fields, declaration } = this.#shape;
     const sizeBytesMax = this.#holder.codec.limits.messageBytes;
@@ -61,15 +69,28 @@ export class Fields {
     let sizeBytes = 0;
     for (let at = 0; at < fields.length; at++) {
       const field = fields[at] as FieldDeclaration;
-      const value = this.#freeze(this.#get(field), field.name);
-      if (typeof value === 'object' && value !== null) sizeBytes += (value as Uint8Array).length;
+      const last = this.snapshot[at];
+      if (isHead(last)) {
+        values[at] = this.#collection(field).takeHead();
+        continue;
+      }
+      const live = this.#get(field);
+      const value = this.#freeze(live, field.name);
+      if (typeof value === 'object' && value !== null) {
+        sizeBytes += (value as Uint8Array).length;
+        if (field.isIndexed && !isSame(value, last)) checkIndexable(live, field.name);
+      }
       values[at] = value;
     }
     if (sizeBytes <= sizeBytesMax) return values;
     throw new LimitError(
       `The state of this ${declaration.name} is ${sizeBytes} bytes, and the limit ` +
-        `(limits.messageBytes) is ${sizeBytesMax}. Spread it over more grains.`,
+        `(limits.messageBytes) is ${sizeBytesMax}. Keep what grows in a StoredMap or a StoredLog.`,
     );
+  }
+
+  liveValues(): unknown[] {
+    return this.#shape.fields.map((field) => this.#get(field));
   }
 
   /** Costs nothing for their size, and tells nothing of changes inside objects. */
@@ -100,37 +121,54 @@ export class Fields {
   }
 
   /** Values that may vary are drawn again, from a spare instance, so that no id is given twice. */
-  clear(makeSpare: () => FieldHolder): void {
+  clear(makeSpare: () => FieldHolder, collections: () => Collections): void {
     if (!this.#isConstant) this.#initial = new Fields(this.#shape, makeSpare()).#initial;
+    this.#shape.fields.forEach((field, at) => {
+      if (isHead(this.#initial[at])) this.#collection(field).empty(collections());
+    });
+    for (const head of this.#kept?.filter(isHead) ?? []) stageRemoval(collections(), head);
     this.#assignAll(this.#initial);
   }
 
   /** Gives a new instance the values last saved. */
   attach(holder: FieldHolder): void {
+    const saved = this.snapshot;
     this.#holder = holder;
-    const own = this.read();
-    this.#assignAll(this.snapshot, (at) => !isSame(own[at], this.snapshot[at]));
+    try {
+      const own = this.#bindAll();
+      this.#assignAll(saved, (at) => !isSame(own[at], saved[at]));
+    } finally {
+      this.snapshot = saved;
+    }
   }
 
-  load(stored: StoredFields, version: number, label: string): void {
+  /** What an upgrade moves into a collection, or leaves out, is staged in `collections`. */
+  load(stored: StoredFields, version: number, label: string, collections: () => Collections): void {
     const { fields, declaration } = this.#shape;
     const isOlder = version < declaration.version;
-    const found = isOlder ? this.#upgrade(stored, version) : mapFields(stored, (value) => value);
+    const found = fieldsAsSeenBy(this.#shape, stored, version, label, (it) => this.#thaw(it));
     const isFound = fields.map(({ storedName }) => found.has(storedName));
-    this.snapshot = fields.map(({ storedName }, at) => {
-      const value = isFound[at] ? found.get(storedName) : this.#initial[at];
-      found.delete(storedName);
-      return value;
+    this.snapshot = fields.map((field, at) => {
+      const value = found.get(field.storedName);
+      if (!found.delete(field.storedName)) return this.#initial[at];
+      if (isHead(this.#initial[at])) {
+        const plain = (): unknown => (value instanceof Upgraded ? value.value : this.#thaw(value));
+        const collection = this.#collection(field);
+        return loadCollection(collection, value, collections, isOlder ? plain : undefined, label);
+      }
+      const frozen = this.#storedForm(value, field.storedName);
+      if (!isHead(frozen)) return frozen;
+      throw new IncompatibleError(
+        `${label} is stored with ${field.name} as a collection, and its class has a plain field. ` +
+          'Declare it as it was, or give the plain field another name. Nothing was changed.',
+      );
     });
-    const lacking = fields.filter((_, at) => !isFound[at]).map(({ storedName }) => storedName);
-    const unknown = [...found.keys()].filter((name) => !declaration.retired.includes(name));
-    if (!isOlder && lacking.length > 0 && unknown.length > 0) {
-      throw renameError(label, unknown, lacking);
-    }
-    this.#assignAll(this.snapshot, (at) => isFound[at] === true);
-    if (found.size > 0) this.#kept = [...found].flat();
+    this.#assignAll(this.snapshot, (at) => isFound[at] === true && !isHead(this.snapshot[at]));
+    if (found.size > 0)
+      this.#kept = [...found].flatMap(([name, it]) => [name, this.#storedForm(it, name)]);
+    if (isOlder) dropUnused(stored, [...this.snapshot, ...(this.#kept ?? [])], collections);
     this.#isStored = true;
-    this.#hasUnstored &&= lacking.length > 0;
+    this.#hasUnstored &&= isFound.includes(false);
   }
 
   pack(): StoredFields | null {
@@ -143,15 +181,20 @@ export class Fields {
     return stored;
   }
 
-  #upgrade(stored: StoredFields, from: number): Map<string, unknown> {
-    const { upgrade, name } = this.#shape.declaration;
-    if (upgrade === undefined) return mapFields(stored, (value) => value);
-    const old = Object.fromEntries(mapFields(stored, (value) => this.#thaw(value)));
-    const upgraded: unknown = upgrade(old, from);
-    if (typeof upgraded !== 'object' || upgraded === null || upgraded instanceof Promise) {
-      throw new ValidationError(`upgrade of "${name}" must return the fields, as an object.`);
-    }
-    return new Map(Object.entries(upgraded).map(([key, it]) => [key, this.#freeze(it, key)]));
+  #storedForm(found: unknown, name: string): unknown {
+    if (!(found instanceof Upgraded)) return found;
+    const { draft, value } = found;
+    return draft?.added.length === 0 ? draft.head : this.#freeze(value, name);
+  }
+
+  #collection(field: FieldDeclaration): Collection {
+    return collectionIn(this.#get(field), this.#holder, field.name);
+  }
+
+  /** Ties the holder's collections to it. Gives what its fields hold, as they would be stored. */
+  #bindAll(): unknown[] {
+    this.snapshot = this.#shape.fields.map((it) => bind(this.#get(it), this.#holder, it.name));
+    return this.read();
   }
 
   #get({ name, access }: FieldDeclaration): unknown {
@@ -161,10 +204,12 @@ export class Fields {
 
   #assignAll(values: unknown[], isWanted: (at: number) => boolean = () => true): void {
     const { object } = this.#holder;
-    this.#shape.fields.forEach(({ name, access }, at) => {
+    this.#shape.fields.forEach((field, at) => {
+      const value = values[at];
       if (!isWanted(at)) return;
-      if (access) access.set(object, this.#thaw(values[at]));
-      else (object as Record<string, unknown>)[name] = this.#thaw(values[at]);
+      if (isHead(value)) this.#collection(field).load(value);
+      else if (field.access) field.access.set(object, this.#thaw(value));
+      else (object as Record<string, unknown>)[field.name] = this.#thaw(value);
     });
   }
 
@@ -175,13 +220,4 @@ export class Fields {
   #thaw(value: unknown): unknown {
     return value instanceof Uint8Array ? this.#holder.codec.decode(value, this.#holder) : value;
   }
-}
-
-function renameError(label: string, unknown: string[], lacking: string[]): IncompatibleError {
-  return new IncompatibleError(
-    `${label} is stored with ${unknown.join(', ')}, which its class does not declare, and without ` +
-      `${lacking.join(', ')}. If a field was renamed, keep its stored name with ` +
-      `@persistent({ name: '${unknown[0]}' }), or raise the version and give an upgrade. If one ` +
-      `was removed, say so: @grain(name, { retired: ['${unknown[0]}'] }). Nothing was changed.`,
-  );
 }

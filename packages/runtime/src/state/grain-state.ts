@@ -3,11 +3,12 @@
 
 import type { AppClock } from '../base/checked-clock.js';
 import type { OpenRecord } from '../record/open-record.js';
+import { Collections, type Keeper } from './collections.js';
 import type { FieldHolder, Fields } from './fields.js';
 import { areSame } from './initial-values.js';
 import { Markers } from './markers.js';
 import { ReminderBook } from './reminders.js';
-import { packStoredGrain, type StoredGrain } from './stored-grain.js';
+import { packStoredGrain, type StoredGrain, type StoredReminder } from './stored-grain.js';
 
 /** The state at one moment, to compare with another. */
 export type Mark = unknown[];
@@ -18,20 +19,33 @@ export class GrainState {
   readonly #record: OpenRecord;
   #reminders: ReminderBook | undefined = undefined;
   #markers: Markers | undefined = undefined;
+  #collections: Collections | undefined = undefined;
   /** Changes other than to fields, which are counted and so cannot cancel. */
   #stagedCount = 0;
   #isCleared = false;
 
-  constructor(record: OpenRecord, fields: Fields, stored: StoredGrain | undefined) {
+  /** `reminders` are those that it has in rows. */
+  constructor(
+    record: OpenRecord,
+    fields: Fields,
+    stored?: StoredGrain,
+    reminders?: StoredReminder[],
+  ) {
     this.#record = record;
     this.fields = fields;
-    if (stored?.[1]) fields.load(stored[1], stored[0], record.label);
-    if (stored?.[2]) this.#reminders = new ReminderBook(stored[2]);
-    if (stored?.[3]) this.markers.sweepAt = stored[3];
+    if (stored === undefined) return;
+    const [version, values, inBody, sweepAt, rare] = stored;
+    if (rare?.litter) this.#collections = new Collections(record, this, rare.litter);
+    if (values) fields.load(values, version, record.label, () => this.collections);
+    if (Array.isArray(inBody)) this.#reminders = new ReminderBook(record, inBody, false);
+    else if (reminders) this.#reminders = new ReminderBook(record, reminders, true);
+    if (sweepAt) this.markers.sweepAt = sweepAt;
+    // What an upgrade has moved into a collection is stored at once, as an undo would lose it.
+    if (this.#stagedCount > 0) this.save();
   }
 
   get reminders(): ReminderBook {
-    this.#reminders ??= new ReminderBook([]);
+    this.#reminders ??= new ReminderBook(this.#record, [], false);
     return this.#reminders;
   }
 
@@ -40,12 +54,21 @@ export class GrainState {
     return this.#markers;
   }
 
+  get collections(): Collections {
+    this.#collections ??= new Collections(this.#record, this, []);
+    return this.#collections;
+  }
+
   get isSweeping(): boolean {
-    return this.#markers?.isSweeping === true;
+    return this.#markers?.isSweeping === true || this.#collections?.litter.isSweeping === true;
   }
 
   get hasFields(): boolean {
     return this.fields.snapshot.length > 0;
+  }
+
+  liveValues(): unknown[] {
+    return this.fields.liveValues();
   }
 
   /** Call with each staged row, message or reminder. */
@@ -54,7 +77,7 @@ export class GrainState {
   }
 
   clear(makeSpare: () => FieldHolder): void {
-    this.fields.clear(makeSpare);
+    this.fields.clear(makeSpare, () => this.collections);
     this.noteStaged();
     this.#isCleared = true;
   }
@@ -83,6 +106,17 @@ export class GrainState {
     if ((this.hasFields || this.#isCleared) && this.fields.take(this.#isCleared))
       this.#record.changed();
     if (this.#stagedCount > 0) this.#settleStaged(true);
+    this.#collections?.release();
+  }
+
+  /** A writer has ended with nothing to save. What it held of a map is frozen. */
+  letGo(): void {
+    if (this.#collections?.held.size && this.mark() !== UNSTORABLE) this.#collections.release();
+  }
+
+  /** A turn, or background work, is about to save and go on. */
+  beforeSave(keeper: Keeper): void {
+    this.#collections?.letGoOfOldest(keeper);
   }
 
   /** The fields are left to their instance, which must not be used again. */
@@ -92,25 +126,35 @@ export class GrainState {
 
   /** Returns whether a sweep of old markers is under way. */
   sweepIfDue(clock: AppClock): boolean {
+    this.#collections?.litter.sweep(() => this.reschedule());
     return this.#markers?.sweepIfDue(clock) === true;
   }
 
   reschedule(): void {
     if (this.#reminders?.tickingCount) return;
-    const at = Math.min(this.#reminders?.nextAt ?? Infinity, this.#markers?.sweepAt ?? Infinity);
+    const litterAt = this.#collections?.litter.dueAt ?? Infinity;
+    const at = Math.min(
+      this.#reminders?.nextAt ?? Infinity,
+      this.#markers?.sweepAt ?? Infinity,
+      litterAt,
+    );
     this.#record.setWake(at === Infinity ? undefined : at);
   }
 
   pack(version: number): Uint8Array | undefined {
     const reminders = this.#reminders?.pack() ?? null;
     const sweepAt = this.#markers?.sweepAt ?? null;
-    return packStoredGrain([version, this.fields.pack(), reminders, sweepAt]);
+    const stored: StoredGrain = [version, this.fields.pack(), reminders, sweepAt];
+    const litter = this.#collections?.litter.ranges;
+    if (litter?.length) stored[4] = { litter };
+    return packStoredGrain(stored);
   }
 
   #settleStaged(isKept: boolean): void {
     this.#stagedCount = 0;
     this.#isCleared = false;
     this.#record.settleStaged(isKept);
+    this.#collections?.settleStaged(isKept);
     if (!this.#reminders?.settleStaged(isKept)) return;
     if (isKept) this.#record.changed();
     this.reschedule();

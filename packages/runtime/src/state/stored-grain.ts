@@ -1,8 +1,8 @@
 // What a user's grain stores in its record.
 
-import { IncompatibleError, packRecord, type Recurrence, unpackRecord } from '#core';
+import { IncompatibleError, packRecord, type Recurrence, type RowRange, unpackRecord } from '#core';
 
-/** Names and values, in turn. A primitive is kept as it is, and any other value as its encoding. */
+/** Names and values, in turn. Each value is a primitive, an encoded value or a collection's head. */
 export type StoredFields = unknown[];
 
 export type StoredReminder = [
@@ -21,10 +21,20 @@ export type StoredReminder = [
 export type StoredGrain = [
   version: number,
   fields: StoredFields | null,
-  reminders: StoredReminder[] | null,
+  /** Or how many there are, if they are in rows. */
+  reminders: StoredReminder[] | number | null,
   /** When the earliest marker may be dropped. `null` if there are no markers. */
   sweepAt: number | null,
+  rare?: RareParts,
 ];
+
+/** What few grains have. */
+export interface RareParts {
+  /** Rows that are yet to be deleted. */
+  litter?: RowRange[];
+  /** It was deleted, and has not been called since. */
+  erasure?: 'underWay' | 'done';
+}
 
 export function firesAt([, , , dueAt, attempts, retryAt]: StoredReminder): number {
   return attempts > 0 ? retryAt : dueAt;
@@ -41,7 +51,9 @@ export function mapFields(
 }
 
 export function packStoredGrain(record: StoredGrain): Uint8Array | undefined {
-  return (record[1] ?? record[2] ?? record[3]) === null ? undefined : packRecord(record);
+  return (record[1] ?? record[2] ?? record[3] ?? record[4]) == null
+    ? undefined
+    : packRecord(record);
 }
 
 export function unpackStoredGrain(bytes: Uint8Array): StoredGrain {
@@ -51,8 +63,9 @@ export function unpackStoredGrain(bytes: Uint8Array): StoredGrain {
     Array.isArray(record) &&
     Number.isInteger(record[0]) &&
     isList(record[1]) &&
-    isList(record[2]) &&
-    (record[2] ?? []).every((each) => Array.isArray(each) && Number.isSafeInteger(each[3])) &&
+    (Array.isArray(record[2])
+      ? record[2].every((each) => Array.isArray(each) && Number.isSafeInteger(each[3]))
+      : Number.isSafeInteger(record[2] ?? 0)) &&
     (record[3] === null || Number.isSafeInteger(record[3]));
   if (isSound) return record;
   throw new IncompatibleError('A stored record is damaged, or is of a later release.');

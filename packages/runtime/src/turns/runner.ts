@@ -108,6 +108,7 @@ export class Runner implements Runnable, TurnOwner, MethodHost {
     if (!isBrief && !turn.notes?.isIdle) record.activeAt = silo.clock.now();
     const refusal = turn.fate === 'save' ? this.#saveOrWait({ turn, failure }, isBrief) : undefined;
     if (turn.fate === 'undo') this.#undo([turn], thrown && turn);
+    else if (turn.fate === 'answer' && turn.isWriter) state.letGo();
     if (refusal !== undefined) this.abandon([turn], refusal.error);
     else if (turn.fate !== 'save') turn.finish(failure, isBrief);
     if (!isBrief || this.#unsaved !== undefined) this.goOn();
