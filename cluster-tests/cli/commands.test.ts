@@ -273,3 +273,43 @@ test('dead letters are listed, redriven and discarded', async () => {
   await virtual.advance('1h');
   expect(await windrow('dead-letters')).toEqual({ code: 0, out: '', err: 'No dead letters.\n' });
 });
+
+test('runs are tagged, debounced, found by tags and started early', async () => {
+  const later = ['--debounce', 'k', '--debounce-for', '1h', '--tag', 'tenant=a=b,c', '--tag', 'x='];
+  const id = await json('run', 'Double', '1', '--detach', ...later);
+  expect(await json('run', 'Double', '2', '--detach', ...later)).toBe(id);
+  await json('run', 'Double', '3', '--tag', 'x=');
+  const filter = ['--tag', 'x=', '--tag', 'tenant=a=b,c'];
+  expect((await json('runs', ...filter)).items).toMatchObject([{ id, status: 'pending' }]);
+  expect((await windrow('runs', 'show', id)).out).toMatch(/Tag +tenant=a=b,c/);
+  expect(await json('runs', 'start-now', ...filter, '--yes')).toMatchObject({
+    id,
+    outcome: 'due now',
+  });
+  expect(await silo.jobs.get(id).result()).toBe(4);
+  for (const wrong of [
+    ['--tag', 'a'],
+    ['--tag', 'a=1', '--tag', 'a=2'],
+    ['--debounce', 'k'],
+  ])
+    expect(await windrow('run', 'Double', '1', ...wrong)).toMatchObject({
+      code: 2,
+      err: expect.stringContaining(wrong[0]),
+    });
+});
+
+test('schedules are set, listed, paused, resumed and deleted', async () => {
+  const flags = ['--time-zone', 'Europe/Paris', '--overlap', 'skip', '--tag', 'tenant=a'];
+  await json('schedules', 'set', 'yearly', 'Double', '0 0 1 1 *', '4', ...flags);
+  await json('schedules', 'pause', 'yearly');
+  expect((await windrow('schedules')).out).toMatch(
+    /yearly +Double +0 0 1 1 \* +Europe\/Paris +paused/,
+  );
+  await json('schedules', 'resume', 'yearly');
+  expect((await json('schedules')).items).toMatchObject([
+    { id: 'yearly', input: 4, overlap: 'skip', tags: { tenant: 'a' }, paused: false },
+  ]);
+  await json('schedules', 'delete', 'yearly');
+  expect((await windrow('schedules', 'delete', 'yearly')).code).toBe(3);
+  expect((await windrow('schedules', 'set', 'a', 'Double', 'often')).code).toBe(2);
+});

@@ -4,7 +4,15 @@ import { statSync } from 'node:fs';
 import { ConfigurationError, invalidOption } from '#core';
 import { exactJson, fileContents, type Parser } from '#windrow/variables';
 
-export { duration, pastTime, port, someText, statuses, wholeNumber } from '#windrow/variables';
+export {
+  duration,
+  pastTime,
+  port,
+  someText,
+  statuses,
+  tags,
+  wholeNumber,
+} from '#windrow/variables';
 
 /** JSON itself, `@FILE`, or `-` for standard input. */
 export const json: Parser<unknown> = (given, name) => {

@@ -34,6 +34,13 @@ export interface TriggerOptions {
   id?: string | undefined;
   /** Joins an unfinished run of this job with the same key. */
   dedupe?: string | undefined;
+  /**
+   * Triggers of this job with this key make one run, with the last input, once there has been none
+   * for so long. A trigger during that run makes another after it.
+   */
+  debounce?: { key: string; for: number | string } | undefined;
+  /** At most 8. Children inherit them, and `jobs.list({ tags })` finds runs by them. */
+  tags?: Readonly<Record<string, string>> | undefined;
   delay?: number | string | undefined;
   notBefore?: Date | number | undefined;
   /** Higher starts first, among runs that wait for a limit. */

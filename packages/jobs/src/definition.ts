@@ -11,11 +11,13 @@ import {
   invalidOption,
   planSchedule,
   type Random,
+  RetryAfterError,
   toMilliseconds,
   toWholeNumber,
 } from '#core';
 import { type KeyFunction, type Keying, toKeying } from './line-id.js';
 import type { Limits } from './protocol.js';
+import { checkTags } from './tags.js';
 import type { DurableContext, JobContext } from './types/context.js';
 import type { Job, JobOptions, JobSchedule, RetryOptions, StreamJob } from './types/job.js';
 
@@ -252,18 +254,35 @@ export function toRetryPolicy(
 export function retryTimeOf(
   policy: RetryPolicy | undefined,
   failures: number,
+  error: unknown,
   { clock, random }: { clock: Clock; random: Random },
 ): number | undefined {
   if (!policy || failures >= policy.maxAttempts) return undefined;
+  const askedMs = delayAskedBy(error);
+  if (askedMs !== undefined) return clock.now() + askedMs;
   const ms = backoffMs(policy.isExponential ? failures : 1, policy.delayMs, policy.maxDelayMs);
   return clock.now() + Math.ceil(policy.hasJitter ? ms * (1 - random.fraction() / 2) : ms);
 }
 
-function checkSchedule(schedule: JobSchedule, what: string): void {
-  checkOptionNames(schedule, ['cron', 'timeZone', 'input', 'misfire'], `"schedule" of ${what}`);
-  const { cron, timeZone, misfire = 'once' } = schedule;
+/** Any look at what was thrown may throw. */
+function delayAskedBy(error: unknown): number | undefined {
+  try {
+    return error instanceof RetryAfterError ? toMilliseconds(error.delayMs, 'A delay') : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function checkSchedule(schedule: JobSchedule, what: string): void {
+  const names = ['cron', 'timeZone', 'input', 'misfire', 'overlap', 'tags'];
+  checkOptionNames(schedule, names, `"schedule" of ${what}`);
+  const { cron, timeZone, misfire = 'once', overlap = 'allow' } = schedule;
   if (!['once', 'skip', 'all'].includes(misfire)) {
     throw invalidOption(`"schedule.misfire" of ${what}`, "'once', 'skip' or 'all'", misfire);
   }
+  if (overlap !== 'allow' && overlap !== 'skip') {
+    throw invalidOption(`"schedule.overlap" of ${what}`, "'allow' or 'skip'", overlap);
+  }
+  checkTags(schedule.tags, `"schedule.tags" of ${what}`);
   planSchedule({ cron: cron ?? '', timeZone }, 0, 0, what);
 }

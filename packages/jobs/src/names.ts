@@ -5,6 +5,7 @@ import type { RunStatus } from './types/run.js';
 export const RUN = '$run';
 export const QUEUE = '$queue';
 export const DEDUPE = '$dedupe';
+export const DEBOUNCE = '$debounce';
 export const QUERY = '$query';
 export const SCHEDULE = '$schedule';
 
@@ -13,6 +14,9 @@ export const FOREVER = Number.POSITIVE_INFINITY;
 export const GRAIN_PREFIX = 'grain:';
 export const JOB_PREFIX = 'job:';
 export const QUEUE_PREFIX = 'queue:';
+export const SCHEDULE_PREFIX = 'schedule:';
+
+export const SCHEDULE_INDEX = 'schedules';
 
 export const STATUSES: readonly RunStatus[] = [
   'pending',

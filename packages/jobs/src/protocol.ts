@@ -2,6 +2,7 @@
 
 import type { Headers } from '#core';
 import type { ExtensionName } from '#runtime/extension';
+import type { Tags } from './types/job.js';
 
 /** A user's value, in the codec's bytes. A small one has a character for each, which is much cheaper. */
 export type Encoded = Uint8Array | string;
@@ -12,6 +13,8 @@ export interface StartOptions {
   /** With `id`: the hash of the input as given. */
   digest?: string;
   dedupe?: string;
+  debounce?: [key: string, forMs: number];
+  tags?: Tags;
   delayMs?: number;
   notBefore?: number;
   notAfter?: number;
@@ -19,6 +22,13 @@ export interface StartOptions {
   priority?: number;
   headers?: Headers;
   isUncancelable?: true;
+}
+
+/** Whether its key decides which run a start gives. */
+export function isFoundByKey(
+  options: { dedupe?: unknown; debounce?: unknown } | undefined,
+): boolean {
+  return options?.dedupe !== undefined || options?.debounce !== undefined;
 }
 
 /** A step of another run. `round` rises each time that a resume does the step again. */
@@ -38,7 +48,14 @@ export interface RunSpec extends StartOptions {
   isUnattended?: true;
   /** The parent was canceled before this run could start. */
   isCanceled?: true;
+  /** From a debounce key: its record, and the number of this batch of its triggers. */
+  debounced?: [record: string, serial: number];
+  /** The run of that key which must end first. */
+  heldBy?: string;
 }
+
+/** A debounced run's answer to later triggers. */
+export type Postponement = 'postponed' | 'begun' | 'ended';
 
 /** The id of the run that a call made, or in an array, of one that it joined. */
 export type Started = string | [joined: string];

@@ -48,6 +48,7 @@ export {
   type Reminder,
   type ReminderSchedule,
   type Reminders,
+  RetryAfterError,
   readOnly,
   SerializationError,
   type Services,

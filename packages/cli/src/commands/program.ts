@@ -15,6 +15,7 @@ import { addReminders, addSilos } from './lists.js';
 import { addMoving } from './moving.js';
 import { addRun } from './run.js';
 import { addRuns } from './runs.js';
+import { addSchedules } from './schedules.js';
 import { addSchema } from './schema.js';
 import { addSilo } from './silo.js';
 
@@ -57,7 +58,16 @@ export function createProgram(): Command {
       checkVariableNames([...variableNames]);
       for (const warning of variableWarnings()) printNote(`windrow: ${warning}`);
     });
-  const commands = [addDev, addSilo, addSilos, addCall, addRun, addRuns, addReminders];
+  const commands = [
+    addDev,
+    addSilo,
+    addSilos,
+    addCall,
+    addRun,
+    addRuns,
+    addSchedules,
+    addReminders,
+  ];
   for (const add of [...commands, addDeadLetters, addMoving, addDashboard, addSchema]) add(program);
   return program;
 }

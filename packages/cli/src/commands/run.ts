@@ -1,17 +1,21 @@
 // `windrow run`: starts a run, and waits for its result.
 
 import type { Command } from 'commander';
-import type { RunHandle, WatchEvent } from '#windrow';
+import { ConfigurationError } from '#core';
+import type { RunHandle, RunOptions, WatchEvent } from '#windrow';
 import { type ClientFlags, defineClientCommand, jsonFlag } from '../connection.js';
 import { Exit, Failure } from '../failure.js';
 import { flag } from '../flags.js';
 import { printNote, printValue, textOf } from '../output.js';
 import * as parse from '../parse.js';
 import { exitCodeOf, stopSignal } from '../signals.js';
+import { type TagFlags, tagFlag, tagsOf } from '../tag-flag.js';
 
-interface RunFlags extends ClientFlags {
+interface RunFlags extends ClientFlags, TagFlags {
   id?: string;
   dedupe?: string;
+  debounce?: string;
+  debounceFor?: number;
   delay?: number;
   priority?: number;
   detach?: boolean;
@@ -32,6 +36,13 @@ export function addRun(program: Command): void {
   const flags = [
     flag('--id <id>', "the run's id; a repeat joins that run", parse.someText),
     flag('--dedupe <key>', 'join an unfinished run of this job with this key', parse.someText),
+    flag(
+      '--debounce <key>',
+      'make one run, with the last input, of all with this key',
+      parse.someText,
+    ),
+    flag('--debounce-for <duration>', 'how long that key must be quiet', parse.duration(0)),
+    tagFlag('a tag for the run'),
     flag('--delay <duration>', 'start no sooner than this', parse.duration(0)),
     flag('--priority <number>', 'higher starts first', parse.wholeNumber(-1_000_000_000)),
     flag('--detach', "print the run's id, and don't wait").conflicts(['timeout', 'progress']),
@@ -41,10 +52,17 @@ export function addRun(program: Command): void {
   ];
   defineClientCommand<RunFlags>(command, flags, (given, [job = '', text]) => {
     const input = text === undefined ? undefined : parse.json(text, `The input of ${job}`);
+    const { id, dedupe, delay, priority, detach, json } = given;
+    const options = {
+      id,
+      dedupe,
+      delay,
+      priority,
+      debounce: debounceOf(given),
+      tags: tagsOf(given),
+    };
     return async (client) => {
-      const { id, dedupe, delay, priority, detach, json } = given;
-      const trigger = (): Promise<RunHandle> =>
-        client.jobs.trigger(job, input, { id, dedupe, delay, priority });
+      const trigger = (): Promise<RunHandle> => client.jobs.trigger(job, input, options);
       if (detach) return printValue((await trigger()).id, json);
       // Listened for first, since the run exists a moment before its trigger is answered.
       const stopped = stopSignal();
@@ -52,6 +70,12 @@ export function addRun(program: Command): void {
       printValue(await Promise.race([follow(run, given), giveUp(run, given, stopped)]), json);
     };
   });
+}
+
+function debounceOf({ debounce: key, debounceFor }: RunFlags): RunOptions['debounce'] {
+  if (key !== undefined && debounceFor !== undefined) return { key, for: debounceFor };
+  if (key === undefined && debounceFor === undefined) return undefined;
+  throw new ConfigurationError('Give --debounce and --debounce-for together.');
 }
 
 async function follow(run: RunHandle, { progress }: RunFlags): Promise<unknown> {

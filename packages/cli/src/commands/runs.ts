@@ -17,10 +17,11 @@ import { Exit, Failure } from '../failure.js';
 import { defaultList, flag } from '../flags.js';
 import { brief, type Columns, printNote, printPage, printTable } from '../output.js';
 import * as parse from '../parse.js';
+import { type TagFlags, tagFlag, tagsOf } from '../tag-flag.js';
 import { addOneRunCommands } from './one-run.js';
 import { addShow, describeWait } from './show.js';
 
-interface FilterFlags {
+interface FilterFlags extends TagFlags {
   job?: string;
   status?: RunStatus[];
   parent?: string;
@@ -52,6 +53,7 @@ const ACTIONS: readonly [name: ActionName, description: string][] = [
   ['cancel', 'cancel runs and their descendants'],
   ['rerun', 'start new runs with the same inputs'],
   ['resume', 'give failed runs fresh attempts, keeping their histories'],
+  ['start-now', 'end a delay, a debounce or the wait for a retry'],
 ];
 
 export function addRuns(program: Command): void {
@@ -89,7 +91,7 @@ function addAction(parent: Command, name: ActionName, description: string): void
     const hasFilter = Object.values(filter).some((value) => value !== undefined);
     if (hasFilter === ids.length > 0) {
       throw new ConfigurationError(
-        `Give "runs ${name}" either ids or a filter (--job, --status, --parent, --from, --to).`,
+        `Give "runs ${name}" either ids or a filter (--job, --status, --tag, --parent, --from, --to).`,
       );
     }
     filter.status ??= action.statuses;
@@ -131,13 +133,14 @@ function filterFlags(statuses: string): ReturnType<typeof flag>[] {
   return [
     flag('--job <name>', 'runs of this job', parse.someText),
     flag('--status <list>', `of ${choices}, with commas (default: ${statuses})`, parse.statuses),
+    tagFlag('runs with this tag'),
     flag('--parent <id>', 'children of this run', parse.someText),
     flag('--from <time>', 'created at or after: an ISO time, or an age such as 2h', parse.pastTime),
     flag('--to <time>', 'created at or before', parse.pastTime),
   ].map((option) => option.helpGroup('Filter:'));
 }
 
-function filterOf({ job, status, parent, from, to }: FilterFlags): RunFilter {
+function filterOf({ job, status, tag, parent, from, to }: FilterFlags): RunFilter {
   if (from && to && from > to) throw new ConfigurationError('--from must not be after --to.');
-  return { job, status, parentId: parent, from, to };
+  return { job, status, tags: tagsOf({ tag }), parentId: parent, from, to };
 }

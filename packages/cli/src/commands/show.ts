@@ -101,6 +101,7 @@ function fieldsOf(info: RunInfo): [label: string, value: unknown][] {
     ['Attempt', info.attempt],
     ['Parent', info.parentId],
     ['Queue', info.queue],
+    ...Object.entries(info.tags).map((tag): [string, string] => ['Tag', tag.join('=')]),
     ['Created', info.createdAt],
     ['Not before', info.notBefore],
     ['Started', info.startedAt],

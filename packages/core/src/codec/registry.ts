@@ -1,7 +1,10 @@
 // The classes that a value keeps: those marked `@serializable`, and the known classes of errors.
 
 import { types } from 'node:util';
+import { RetryAfterError } from '../backoff.js';
 import { errorClasses, WindrowError } from '../errors.js';
+
+const ownErrors = { ...errorClasses, RetryAfterError };
 
 /** How the instances of a class become values that can be copied, and back. */
 export interface Coding<Instance extends object = object, Data = unknown> {
@@ -75,7 +78,7 @@ const builtInErrors = [
 
 export const errorPrototypes: ReadonlyMap<string, object> = new Map<string, object>([
   ...builtInErrors.map((type): [string, object] => [type.name, type.prototype]),
-  ...Object.entries(errorClasses).map(([name, type]): [string, object] => [name, type.prototype]),
+  ...Object.entries(ownErrors).map(([name, type]): [string, object] => [name, type.prototype]),
 ]);
 
 export function isError(value: unknown): value is Error {
@@ -91,7 +94,7 @@ export function classifyError(error: Error): { known: string; mark: Mark | undef
     mark ??= markOf(link);
     // By name, to know the classes of another realm or another copy of the package.
     const name: string = Object.getOwnPropertyDescriptor(link, 'name')?.value;
-    if (errorPrototypes.has(name) && (isOurs || !Object.hasOwn(errorClasses, name))) {
+    if (errorPrototypes.has(name) && (isOurs || !Object.hasOwn(ownErrors, name))) {
       return { known: name, mark };
     }
   }

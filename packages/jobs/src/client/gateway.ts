@@ -6,8 +6,8 @@ import type { ExtensionClient, SystemCallOptions } from '#runtime/extension';
 import { unpackRun } from '../history/earlier.js';
 import { Step } from '../history/step.js';
 import { Ids } from '../ids.js';
-import { DEDUPE, FOREVER, JOB_PREFIX, namesWithPrefix, RUN } from '../names.js';
-import type { RunSpec, Wait } from '../protocol.js';
+import { DEBOUNCE, DEDUPE, FOREVER, JOB_PREFIX, namesWithPrefix, RUN } from '../names.js';
+import { isFoundByKey, type RunSpec, type Wait } from '../protocol.js';
 import { type Entry, Tag } from '../stored/entries.js';
 import { HISTORY_ROWS, type RowReader, readLog } from '../stored/log.js';
 import { hasValuesInRows, type RunRecord, readValues, unreadable } from '../stored/record.js';
@@ -36,6 +36,8 @@ export function dedupeKey(job: string, key: string): string {
 
 /** The call that starts a run. It gives the outcome if it waits, and otherwise `Started`. */
 export function startCall(runId: string, spec: RunSpec, wait: Wait): Call {
+  if (spec.debounce)
+    return [DEBOUNCE, dedupeKey(spec.job, spec.debounce[0]), 'claim', [runId, spec]];
   if (spec.dedupe === undefined) return [RUN, runId, 'start', [spec, wait]];
   return [DEDUPE, dedupeKey(spec.job, spec.dedupe), 'claim', [runId, spec]];
 }
@@ -50,7 +52,7 @@ export class Gateway {
 
   start(runId: string, spec: RunSpec, wait: Wait, options: SystemCallOptions): Promise<unknown> {
     options.needs = JOB_PREFIX + spec.job;
-    options.fresh &&= spec.dedupe === undefined;
+    options.fresh &&= !isFoundByKey(spec);
     const call = (): Promise<unknown> => this.client.call(...startCall(runId, spec, wait), options);
     if (this.client.catalog().has(options.needs)) return call();
     return this.checkKnown(JOB_PREFIX, spec.job, 'job').then(call);

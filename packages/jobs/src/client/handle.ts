@@ -131,8 +131,8 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
   rerun(): Promise<RunHandle<Output, Item>> {
     const work: Work<string> = async (gateway, token) => {
       const [runId, record] = await gateway.read(this.id, true);
-      const { job, input, priority, headers } = record;
-      const spec: RunSpec = { job, input, priority, headers };
+      const { job, input, priority, headers, tags } = record;
+      const spec: RunSpec = { job, input, priority, headers, tags };
       // A run that failed before its first attempt may hold an input that its schema refused.
       if (record.life.attempt > 0 || statusOf(record) !== 'failed') spec.isValidated = true;
       // First, so that a resume cannot slip in between.
@@ -143,6 +143,13 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
     const toHandle = (runId: string): RunHandle<Output, Item> =>
       new Handle(runId, this.#port, true);
     return this.#port.asOne(() => this.#perform('rerun', [], work), toHandle);
+  }
+
+  startNow(): Promise<void> {
+    return this.#perform('startNow', [], async (gateway) => {
+      const [runId, { life }] = await gateway.read(this.id);
+      if (life.phase.tag === 'waiting') await gateway.call(runId, 'startNow', [life.attempt]);
+    });
   }
 
   resume(): Promise<void> {

@@ -39,6 +39,7 @@ export function toInfo(client: ExtensionClient, id: string, run: RunRecord): Run
     progress: show(client, run.progress),
     headers: shownHeaders(run.headers ?? {}),
     userId: userOf(run.headers)?.id,
+    tags: run.tags ?? {},
     priority: run.priority,
     queue: run.queue,
     createdAt: new Date(run.createdAt),

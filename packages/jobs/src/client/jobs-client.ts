@@ -14,9 +14,11 @@ import type {
   RunPageOptions,
 } from '../types/client.js';
 import type { RunInfo } from '../types/run.js';
+import type { Schedules } from '../types/schedules.js';
 import { DirectPort } from './direct-port.js';
 import { Gateway } from './gateway.js';
 import { countRuns, FILTER_NAMES, readPage } from './listing.js';
+import { SchedulesClient } from './schedules.js';
 import { Starter } from './starter.js';
 
 const LIST_PAGE_SIZE = 100;
@@ -26,11 +28,13 @@ export function createJobsClient(client: ExtensionClient): JobsClient {
 }
 
 class Jobs extends Starter implements JobsClient {
+  readonly schedules: Schedules;
   readonly #gateway: Gateway;
 
   constructor(gateway: Gateway) {
     super(new DirectPort(gateway, gateway.client.codec, gateway.client.limits.batch));
     this.#gateway = gateway;
+    this.schedules = new SchedulesClient(gateway);
   }
 
   async *list(filter: RunFilter = {}): AsyncIterableIterator<RunInfo> {

@@ -4,22 +4,25 @@ import {
   checkKey,
   checkOptionNames,
   countKey,
-  countOfKey,
   countsBetween,
+  grainId,
+  type IndexHit,
   invalidOption,
   queryAfter,
   splitGrainId,
   toWholeNumber,
 } from '#core';
-import { indexName, JOB_PREFIX, STATUSES, shelvesOf } from '../names.js';
+import { indexName, JOB_PREFIX, RUN, STATUSES, shelvesOf } from '../names.js';
 import { type RunRecord, readValues, statusOf } from '../stored/record.js';
+import { checkTags, hasTags, tagIndexName, tagSets } from '../tags.js';
 import type { RunCounts, RunPage, RunPageOptions } from '../types/client.js';
+import type { Tags } from '../types/job.js';
 import type { RunInfo, RunStatus } from '../types/run.js';
 import type { Gateway } from './gateway.js';
 import { toInfo } from './info.js';
 import { jobNameOf, toTime } from './requests.js';
 
-export const FILTER_NAMES = ['job', 'status', 'parentId', 'from', 'to'];
+export const FILTER_NAMES = ['job', 'status', 'parentId', 'tags', 'from', 'to'];
 const PAGE_SIZE_MAX = 1000;
 const ENTRIES_PER_READ = 256;
 /** A filter that few children pass gives a short page, and not a long wait. */
@@ -33,25 +36,63 @@ type Query = {
   job: string | undefined;
   statuses: readonly RunStatus[];
   parentId: string | undefined;
+  tags: Tags | undefined;
 };
 
 export async function readPage(gateway: Gateway, options: RunPageOptions): Promise<RunPage> {
   const query = toQuery(options);
   if (query.job !== undefined) await gateway.checkKnown(JOB_PREFIX, query.job, 'job');
   if (query.parentId !== undefined) return readChildren(gateway, query, query.parentId);
+  return readIndexed(gateway, query);
+}
 
-  const { job, statuses, from, to, after, limit } = query;
+/** A run may have changed since its entry was read, so it reads on until the page is full. */
+async function readIndexed(gateway: Gateway, query: Query): Promise<RunPage> {
+  const { job, from, to, limit } = query;
   const jobs = job === undefined ? await gateway.names(JOB_PREFIX) : [job];
-  const shelves = statuses.flatMap(shelvesOf);
-  const names = jobs.flatMap((name) => shelves.map((shelf) => indexName(name, shelf)));
-  if (names.length === 0) return { runs: [], cursor: undefined };
-  const range = { names, ...countsBetween(from, to), descending: true, limit: limit + 1 };
-  const rest = queryAfter(range, after && { key: countKey(after.score), id: after.id });
-  const hits = await gateway.client.readIndex(rest);
-  const last = hits.length > limit ? hits[limit - 1] : undefined;
-  const runIds = hits.slice(0, limit).map((hit) => splitGrainId(hit.id).key);
-  const runs = await infosOf(gateway, runIds, query);
-  return { runs, cursor: last && toCursor(countOfKey(last.key), last.id) };
+  const indexes = indexesOf(jobs, query);
+  const runs: RunInfo[] = [];
+  let after = query.after && { key: countKey(query.after.score), id: query.after.id };
+  for (let size = limit + 1; runs.length <= limit && indexes[0]?.length; ) {
+    const range = { ...countsBetween(from, to), descending: true, limit: size };
+    const read = (names: string[]): Promise<IndexHit[]> =>
+      gateway.client.readIndex(queryAfter({ names, ...range }, after));
+    const hits = sparsest(await Promise.all(indexes.map(read)));
+    const runIds = hits.map((hit) => splitGrainId(hit.id).key);
+    runs.push(...(await infosOf(gateway, runIds, query)));
+    after = hits[size - 1];
+    if (!after) break;
+    size = Math.min(2 * size, PAGE_SIZE_MAX);
+  }
+  const last = runs.length > limit ? runs[limit - 1] : undefined;
+  const cursor = last && toCursor(last.createdAt.getTime(), grainId(RUN, last.id));
+  return { runs: runs.slice(0, limit), cursor };
+}
+
+/** Each list of names holds all the runs that match. With three tags or more, it holds others too. */
+function indexesOf(jobs: string[], { statuses, tags }: Query): string[][] {
+  if (!tags) {
+    const shelves = statuses.flatMap(shelvesOf);
+    return [jobs.flatMap((job) => shelves.map((shelf) => indexName(job, shelf)))];
+  }
+  return tagSets(tags, Object.keys(tags).length === 1 ? 1 : 2).map((set) =>
+    jobs.flatMap((job) => statuses.map((status) => tagIndexName(job, status, set))),
+  );
+}
+
+/** The page that reaches furthest back. */
+function sparsest(pages: IndexHit[][]): IndexHit[] {
+  const endOf = (page: IndexHit[]): string => page.at(-1)?.key ?? '';
+  return pages.reduce((best, page) => {
+    if (page.length !== best.length) return page.length < best.length ? page : best;
+    return endOf(page) < endOf(best) ? page : best;
+  });
+}
+
+export function toPageSize(limit: unknown = 50): number {
+  const size = toWholeNumber(limit, '"limit"');
+  if (size > PAGE_SIZE_MAX) throw invalidOption('"limit"', `at most ${PAGE_SIZE_MAX}`, limit);
+  return size;
 }
 
 export async function countRuns(gateway: Gateway): Promise<RunCounts> {
@@ -101,11 +142,12 @@ async function infosOf(gateway: Gateway, found: string[], query: Query): Promise
   return (await Promise.all(infos)).filter((info) => info !== undefined);
 }
 
-function matches(run: RunRecord, { job, statuses, parentId, from, to }: Query): boolean {
+function matches(run: RunRecord, { job, statuses, parentId, tags, from, to }: Query): boolean {
   return (
     (job ?? run.job) === run.job &&
     statuses.includes(statusOf(run)) &&
     (parentId === undefined || parentId === run.parent?.[0]) &&
+    hasTags(run.tags, tags) &&
     run.createdAt >= (from ?? 0) &&
     run.createdAt <= (to ?? run.createdAt)
   );
@@ -113,22 +155,20 @@ function matches(run: RunRecord, { job, statuses, parentId, from, to }: Query): 
 
 function toQuery(options: RunPageOptions): Query {
   checkOptionNames(options, [...FILTER_NAMES, 'limit', 'cursor'], 'a list of runs');
-  const { job, status = STATUSES, parentId, from, to, limit = 50, cursor } = options;
+  const { job, status = STATUSES, parentId, from, to, limit, cursor } = options;
   const statuses = [...new Set([status].flat())];
   if (!statuses.every((it) => STATUSES.includes(it))) {
     throw invalidOption('"status"', `one of ${STATUSES.join(', ')}`, status);
   }
   if (parentId !== undefined) checkKey(parentId, '"parentId"');
-  if (toWholeNumber(limit, '"limit"') > PAGE_SIZE_MAX) {
-    throw invalidOption('"limit"', `at most ${PAGE_SIZE_MAX}`, limit);
-  }
   return {
     job: job === undefined ? undefined : jobNameOf(job),
     statuses,
     parentId,
+    tags: checkTags(options.tags, '"tags"'),
     from: from === undefined ? undefined : toTime(from, '"from"'),
     to: to === undefined ? undefined : toTime(to, '"to"'),
-    limit,
+    limit: toPageSize(limit),
     after: cursor === undefined ? undefined : fromCursor(cursor),
   };
 }

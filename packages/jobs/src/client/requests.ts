@@ -3,6 +3,7 @@
 import { types } from 'node:util';
 import {
   type Codec,
+  ConfigurationError,
   checkHeaders,
   checkKey,
   checkOptionNames,
@@ -14,7 +15,9 @@ import {
   withSortedKeys,
 } from '#core';
 import { definitionOf, toPriority } from '../definition.js';
+import { isJobRef } from '../job-ref.js';
 import type { Encoded, StartOptions } from '../protocol.js';
+import { checkTags } from '../tags.js';
 import type { RunOptions } from '../types/job.js';
 import { encode } from '../values.js';
 
@@ -25,14 +28,15 @@ export interface RunRequest {
 }
 
 const TIME_NAMES = ['notBefore', 'notAfter', 'expiresAt'] as const;
-const BATCH_NAMES = [...TIME_NAMES, 'delay', 'priority', 'headers', 'signal', 'cancelable'];
-const RUN_NAMES = ['id', 'dedupe', ...BATCH_NAMES];
+const BATCH_NAMES = [...TIME_NAMES, 'delay', 'priority', 'headers', 'tags', 'signal', 'cancelable'];
+const RUN_NAMES = ['id', 'dedupe', 'debounce', ...BATCH_NAMES];
 
 export function jobNameOf(job: unknown): string {
-  const name = typeof job === 'string' ? job : definitionOf(job)?.name;
-  if (name) return name;
+  const name =
+    typeof job === 'string' ? job : (definitionOf(job) ?? (isJobRef(job) ? job : undefined))?.name;
+  if (name && typeof name === 'string') return name;
   throw new ValidationError(
-    `Expected a job made by job() or durable(), or its name, but got ${job === '' ? "''" : typeof job}.`,
+    `Expected a job made by job(), durable() or jobRef(), or its name, but got ${job === '' ? "''" : typeof job}.`,
   );
 }
 
@@ -101,8 +105,20 @@ function toStartOptions(given: RunOptions, names: string[], what: string): Start
     const key = given[name];
     if (key === undefined) continue;
     checkKey(key, `"${name}" of ${what}`);
+    if (given.debounce !== undefined)
+      throw new ConfigurationError(
+        `The options of ${what} have both "debounce" and "${name}". Keep one of them.`,
+      );
     options[name] = key;
   }
+  if (given.debounce !== undefined) {
+    checkOptionNames(given.debounce, ['key', 'for'], `"debounce" of ${what}`);
+    const { key, for: quiet } = given.debounce;
+    checkKey(key, `"debounce.key" of ${what}`);
+    options.debounce = [key, toMilliseconds(quiet, `"debounce.for" of ${what}`)];
+  }
+  const tags = checkTags(given.tags, `"tags" of ${what}`);
+  if (tags) options.tags = tags;
   for (const name of TIME_NAMES) {
     if (given[name] !== undefined) options[name] = toTime(given[name], `"${name}" of ${what}`);
   }

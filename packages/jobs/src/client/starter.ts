@@ -4,7 +4,7 @@
 import Denque from 'denque';
 import { CanceledError, checkKey, ignore, JobRunError } from '#core';
 import { FOREVER } from '../names.js';
-import { idOf, type Started } from '../protocol.js';
+import { idOf, isFoundByKey, type Started } from '../protocol.js';
 import { checkOwn } from '../refusals.js';
 import { onAbort } from '../signals.js';
 import type { RunStarter } from '../types/client.js';
@@ -44,7 +44,7 @@ export class Starter implements RunStarter {
       const signal = this.#signalOf(options);
       // Only a durable job finds its run by a key and waits for it in one step, and not in all histories.
       const mustFind =
-        options?.dedupe !== undefined && (!port.isDurable || port.isNext('trigger', request.job));
+        isFoundByKey(options) && (!port.isDurable || port.isNext('trigger', request.job));
       if (!signal && !mustFind) return port.start(request, true);
       return this.#resultOf(port.start(request, false), signal);
     });

@@ -6,6 +6,8 @@ import type { Life, Phase } from '../stored/record.js';
 /** `hasFailedCleanup`: the tail holds a failed step from a shield, or from after the cancel. */
 export type LifeEvent =
   | { type: 'begin' | 'returned' | 'continued' | 'resume' }
+  /** Its next attempt waits no longer for its time. */
+  | { type: 'hastened' }
   /** Its input was refused, before any attempt. */
   | { type: 'refused' }
   /** Its handler cannot be run on, as after a mismatch. */
@@ -43,6 +45,7 @@ function nextPhase(life: Life, event: LifeEvent, at: number): Phase | undefined 
   if (event.type === 'cancel') return afterCancel(life, event, at);
   if (phase.tag === 'waiting') {
     if (event.type === 'begin') return ACTIVE;
+    if (event.type === 'hastened' && phase.at !== undefined) return { tag: 'waiting' };
     if (event.type === 'refused') return { tag: 'over', at, to: 'failed' };
   } else if (phase.tag === 'active') {
     if (event.type === 'returned') return { tag: 'leaving', at, to: 'succeeded' };

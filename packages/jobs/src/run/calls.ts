@@ -1,14 +1,8 @@
 // Answers a run's calls, in order. Any call may come again.
 
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Timer } from '#core';
-import {
-  ConflictError,
-  cleanly,
-  LimitError,
-  NotFoundError,
-  OverloadedError,
-  ValidationError,
-} from '#core';
+import { ConflictError, LimitError, NotFoundError, ValidationError } from '#core';
 import type { Request } from '#runtime/extension';
 import { noSuchRun } from '../client/gateway.js';
 import { isRevivable, revive } from '../history/earlier.js';
@@ -16,11 +10,19 @@ import { isKeyed } from '../history/events.js';
 import { isRecentlyPromised } from '../ids.js';
 import { FOREVER } from '../names.js';
 import type { Asker, CancelOrder, Encoded, Outcome, RunSpec, Wait } from '../protocol.js';
-import { validate } from '../schema.js';
 import { Tag } from '../stored/entries.js';
 import { endOf, isAtRest, statusOf } from '../stored/record.js';
-import { decode, encode, encodeError } from '../values.js';
-import { conflictOf, create, createAlias, isOwnParent, startedBy } from './creation.js';
+import { encodeError } from '../values.js';
+import {
+  checkRoom,
+  conflictOf,
+  create,
+  createAlias,
+  isOwnParent,
+  postpone,
+  startedBy,
+  validateSpec,
+} from './creation.js';
 import { hasKeptEventKey } from './event-keys.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Parts } from './parts.js';
@@ -41,7 +43,7 @@ export class Calls {
   private early?: { requests: Request[]; timer: Timer };
 
   constructor(
-    private readonly stored: StoredRun<'isAwaited' | 'round' | 'orderToken'>,
+    private readonly stored: StoredRun<'heldBy' | 'isAwaited' | 'round' | 'orderToken'>,
     private readonly parts: Parts,
     private readonly lifecycle: Lifecycle,
     private readonly residence: Residence,
@@ -79,6 +81,8 @@ export class Calls {
     if (method === 'makeWay') return first === record.ticket && !!parts.attempt?.makeWay?.();
     if (method === 'settle') return this.settle(first, second);
     if (method === 'take') return this.take(first);
+    if (method === 'postpone') return postpone(stored, first, () => parts.admission.release());
+    if (method === 'unhold') return stored.set('heldBy', undefined);
     if (method === 'alias') return exists ? undefined : createAlias(stored, first, second);
     if (record.aliasOf !== undefined) return this.passOn(request, record.aliasOf, method, args);
     if (method === 'abandon') return this.abandon();
@@ -90,6 +94,7 @@ export class Calls {
     if (method === 'event') return this.addEvent(request);
     if (method === 'resume') return this.resume(request, first, second);
     if (method === 'cancel') return this.cancel(first);
+    if (method === 'startNow') return this.startNow(first);
     if (method !== 'change' && method !== 'exists')
       throw new NotFoundError(
         `A run has no method "${method}". The caller may be a newer Windrow.`,
@@ -136,14 +141,12 @@ export class Calls {
       // Left unanswered, the call is sent again, to a silo that has the job.
       this.residence.close();
       return HELD;
-    } else if (host.isStoreNearlyFull && !spec.parent && !spec.isUnattended) {
-      throw new OverloadedError(
-        `The store is nearly full, so no run of "${spec.job}" was started. Try again later, ` +
-          'shorten the retention of jobs, or give Redis more memory.',
-      );
-    } else if (definition.schema && !spec.isValidated)
-      return this.serveAfter(request, this.checkInput(spec, definition.schema));
-    else this.create(spec);
+    } else {
+      checkRoom(host, spec);
+      if (definition.schema && !spec.isValidated)
+        return this.serveAfter(request, this.checkInput(spec, definition.schema));
+      this.create(spec);
+    }
     if (wait === 'no') this.parts.admission.accept(request, startedBy(stored, spec));
     else if (record.aliasOf !== undefined)
       this.passOn(request, record.aliasOf, 'result', [wait, spec.parent]);
@@ -157,12 +160,10 @@ export class Calls {
   }
 
   /** Leaves the spec ready to be given again. */
-  private async checkInput(spec: RunSpec, schema: Parameters<typeof validate>[1]): Promise<void> {
+  private async checkInput(spec: RunSpec, schema: StandardSchemaV1): Promise<void> {
     const { codec, host } = this.stored;
     try {
-      const { value } = await cleanly(validate, spec.job, schema, decode(codec, spec.input, host));
-      spec.input = encode(codec, value, 'input');
-      spec.isValidated = true;
+      await validateSpec(host, spec, schema);
     } catch (error) {
       if (!spec.isUnattended) throw error;
       this.create(spec);
@@ -238,6 +239,11 @@ export class Calls {
     if (token !== undefined && token === stored.record.orderToken) return;
     if (!isAtRest(stored.record)) stored.set('orderToken', token);
     this.lifecycle.cancel('It was canceled through its handle.', force);
+  }
+
+  /** It names the attempts so far, or its repeat would also end the wait for the next retry. */
+  private startNow(attempts: number): void {
+    if (attempts === this.stored.record.life.attempt) this.lifecycle.apply({ type: 'hastened' });
   }
 
   /** The call that made the run has left. Unlike a cancel, that does nothing to a failed run. */

@@ -8,6 +8,7 @@ import {
   type CancelOrder,
   type Encoded,
   idOf,
+  isFoundByKey,
   type Outcome,
   type RunSpec,
   type Started,
@@ -16,6 +17,7 @@ import {
 import { isRefusal } from '../refusals.js';
 import { Tag } from '../stored/entries.js';
 import type { Life, Reach } from '../stored/record.js';
+import { inheritTags } from '../tags.js';
 import { encode, runError } from '../values.js';
 import { Window } from '../window.js';
 import { findDeadlock } from './deadlock.js';
@@ -131,8 +133,7 @@ export class Children {
     const { steps, stored } = this;
     const { name, details, isFresh, startsChild } = step;
     const isWanted = (): boolean => steps.awaits(step) && !step.isAskedToStop;
-    const isOwn =
-      isFresh && startsChild && details?.id === undefined && details?.dedupe === undefined;
+    const isOwn = isFresh && startsChild && details?.id === undefined && !isFoundByKey(details);
     if (!isOwn || !isWanted() || !this.keepsChildrenLocal || !stored.silo.definitions.has(name))
       return undefined;
     const args = [this.specOf(step), wait];
@@ -144,7 +145,7 @@ export class Children {
   private async request(step: Step, wait: Wait): Promise<unknown> {
     const { steps, stored } = this;
     const { details, round } = step;
-    const findsByKey = step.kind === 'run' && details?.dedupe !== undefined;
+    const findsByKey = step.kind === 'run' && isFoundByKey(details);
     // Which run has the key is stored before the step waits for it.
     if (findsByKey && step.joined === undefined) {
       const runId = idOf((await this.start(step, 'no')) as Started);
@@ -152,7 +153,7 @@ export class Children {
       steps.append([Tag.joined, stored.clock.now(), step.id, runId]);
       await stored.durable();
       // A stop may have overtaken the start.
-      if (step.isAskedToStop && !details.isUncancelable) await this.cancel(step, false);
+      if (step.isAskedToStop && !details?.isUncancelable) await this.cancel(step, false);
     }
     if (wait !== 'no' && (findsByKey || details?.id !== undefined)) {
       const finding = findDeadlock(stored, steps.targetOf(step));
@@ -174,19 +175,21 @@ export class Children {
   private cancel(step: Step, force: boolean): Promise<unknown> {
     const order: CancelOrder = { force, parent: this.steps.askerOf(step) };
     const mayBeUnborn = step.startsChild && !step.outcome;
-    if (mayBeUnborn && step.details?.dedupe === undefined) order.spec = this.specOf(step);
+    if (mayBeUnborn && !isFoundByKey(step.details)) order.spec = this.specOf(step);
     const options = { timeoutMs: FOREVER, liftsQuarantine: force };
     return this.stored.gateway.call(this.steps.targetOf(step), 'cancel', [order], options);
   }
 
   private specOf(step: Step): RunSpec {
-    const { headers, life } = this.stored.record;
+    const { headers, tags, life } = this.stored.record;
     const { kind, name: job, input, details } = step;
     const spec: RunSpec = { job, input: input as Encoded, parent: this.steps.askerOf(step) };
     if (headers) spec.headers = headers;
     if (kind === 'trigger') spec.isTriggered = true;
     if (step.isAskedToStop && reaches(step, reachOf(life))) spec.isCanceled = true;
-    return Object.assign(spec, details);
+    Object.assign(spec, details);
+    if (tags) spec.tags = inheritTags(tags, details?.tags, job);
+    return spec;
   }
 
   private deliverStop(reach: Reach): void {

@@ -132,7 +132,9 @@ export class Effects {
   private fail(step: Step, error: unknown): void {
     const { stored, steps } = this;
     const mayRetry = steps.awaits(step) && !step.isAskedToStop && !endsAttempts(error);
-    const dueAt = mayRetry ? retryTimeOf(step.retry, step.failures + 1, stored.host) : undefined;
+    const dueAt = mayRetry
+      ? retryTimeOf(step.retry, step.failures + 1, error, stored.host)
+      : undefined;
     if (dueAt !== undefined)
       steps.append([
         Tag.again,

@@ -7,7 +7,7 @@ import { retryTimeOf } from '../definition.js';
 import { type LifeEvent, nextLife } from '../history/life.js';
 import type { Listener } from '../history/moves.js';
 import type { Step } from '../history/step.js';
-import { DEDUPE } from '../names.js';
+import { DEBOUNCE, DEDUPE } from '../names.js';
 import type { Encoded } from '../protocol.js';
 import { asOwn, endsAttempts } from '../refusals.js';
 import type { Verdict } from '../replay/host.js';
@@ -143,7 +143,7 @@ export class Lifecycle {
     const hasFailedCleanup = !!this.failedCleanup;
     const policy =
       !endsAttempts(error) && history?.redoable(true).length !== 0 && stored.definition?.retry;
-    const retryAt = retryTimeOf(policy || undefined, attempt - forgiven, stored.host);
+    const retryAt = retryTimeOf(policy || undefined, attempt - forgiven, error, stored.host);
     let shown = normalizeThrown(error);
     if (cancelReason !== undefined && !hasFailedCleanup) {
       const cause = shown instanceof CanceledError ? undefined : shown;
@@ -227,12 +227,13 @@ export class Lifecycle {
   }
 
   private announce(end: End): void {
-    const { silo, record } = this.stored;
+    const { id, silo, record, activation } = this.stored;
     silo.counters[COUNTERS[end]]++;
     silo.news.noteEnded(record.job);
     this.parts.admission.unpark();
     this.parts.waiters.announceEnd();
     this.tellDedupe('release');
+    if (record.debounced) activation.send(DEBOUNCE, record.debounced[0], 'release', [id]);
   }
 
   private tellDedupe(method: 'release' | 'retake'): void {

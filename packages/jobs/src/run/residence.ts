@@ -4,7 +4,9 @@
 
 import { countKey } from '#core';
 import { FOREVER, indexName, JOB_PREFIX, type Shelf } from '../names.js';
-import { endOf, shelfOf } from '../stored/record.js';
+import { endOf, type RunRecord, shelfOf, statusOf } from '../stored/record.js';
+import { tagIndexName, tagSets } from '../tags.js';
+import type { Tags } from '../types/job.js';
 import type { Parts } from './parts.js';
 import type { StoredRun } from './stored-run.js';
 
@@ -27,7 +29,9 @@ export class Residence {
   isStranded = false;
   /** Called once no code of the user's is running. */
   onQuiet?: () => void;
+  /** What its index entries were made from. */
   private shelf?: Shelf;
+  private tags?: Tags;
   private wakeAt = FOREVER;
   private idleReviews = 0;
   private parentReviews = 0;
@@ -40,6 +44,7 @@ export class Residence {
   ) {
     // An earlier version may have put it on another shelf.
     if (stored.exists && !stored.record.earlier) this.shelf = shelfOf(stored.record);
+    this.tags = stored.record.tags;
   }
 
   /** It has work in memory, which a new activation must take up if this silo dies. */
@@ -186,10 +191,18 @@ export class Residence {
   private shelve(): void {
     const { record, activation } = this.stored;
     const shelf = shelfOf(record);
-    if (shelf === this.shelf) return;
+    if (shelf === this.shelf && record.tags === this.tags) return;
     this.shelf = shelf;
-    activation.setEntries([
-      { name: indexName(record.job, shelf), key: countKey(record.createdAt) },
-    ]);
+    this.tags = record.tags;
+    const key = countKey(record.createdAt);
+    const entries = [{ name: indexName(record.job, shelf), key }];
+    if (record.tags)
+      for (const name of tagIndexesOf(record, record.tags)) entries.push({ name, key });
+    activation.setEntries(entries);
   }
+}
+
+function tagIndexesOf(run: RunRecord, tags: Tags): string[] {
+  const sets = [...tagSets(tags, 1), ...tagSets(tags, 2)];
+  return sets.map((set) => tagIndexName(run.job, statusOf(run), set));
 }

@@ -167,7 +167,7 @@ export class Run implements SystemGrain {
       this.lifecycle.cancel(`It had not ${what}, ${new Date(deadline).toISOString()}.`);
     }
     const { phase } = record.life;
-    if (phase.tag === 'over') return;
+    if (phase.tag === 'over' || record.heldBy !== undefined) return;
     if (phase.tag === 'waiting' && (!phase.at || phase.at <= clock.sureNow())) this.beginAttempt();
     else if (parts.attempt) parts.attempt.poke();
     else if (record.isDurable) this.replayIfNeeded();

@@ -20,6 +20,7 @@ import { Gateway, neverHosted, startCall } from '../client/gateway.js';
 import { toRequest } from '../client/requests.js';
 import { type Definition, definitionOf } from '../definition.js';
 import {
+  DEBOUNCE,
   DEDUPE,
   JOB_PREFIX,
   namesWithPrefix,
@@ -28,6 +29,7 @@ import {
   QUEUE_PREFIX,
   RUN,
   SCHEDULE,
+  SCHEDULE_PREFIX,
 } from '../names.js';
 import { JOBS, type JobsMetadata, type RunSpec } from '../protocol.js';
 import { Queue } from '../queue/queue.js';
@@ -36,8 +38,10 @@ import { REVIEW_EVERY_MS } from '../run/residence.js';
 import { Run } from '../run/run.js';
 import { Slots } from '../run/slots.js';
 import { validate } from '../schema.js';
+import { type ScheduleSpec, toScheduleSpec } from '../stored/schedule.js';
 import type { JobInterceptor } from '../types/job.js';
 import { Backlog } from './backlog.js';
+import { Debounce } from './debounce.js';
 import { Dedupe } from './dedupe.js';
 import { News } from './news.js';
 import { checkJobsOptions, type JobsOptions, type JobsSettings } from './options.js';
@@ -45,7 +49,7 @@ import { Pacer } from './pacer.js';
 import { Queries } from './queries.js';
 import { QueueReview } from './queue-review.js';
 import { RETENTION_CAPABILITY, Retention, retentionCapability } from './retention.js';
-import { SCHEDULE_PREFIX, Schedule, type ScheduleSpec, schedulesOf } from './schedule.js';
+import { Schedule, wakeStalled } from './schedule.js';
 import { Unhosted } from './unhosted.js';
 
 const REVIEWS_PER_HOUSEKEEPING = 4;
@@ -117,7 +121,9 @@ export class JobSilo implements Extension<JobsMetadata>, RunHost {
       this.pacer.onSlotFreed();
       this.backlog.pull();
     });
-    this.schedules = schedulesOf(this.definitions.values(), host.codec);
+    this.schedules = [...this.definitions.values()].flatMap(({ name, schedule }) =>
+      schedule ? [[name, toScheduleSpec(host.codec, schedule, `the job "${name}"`)]] : [],
+    );
     this.capabilities = capabilitiesOf(settings);
     this.metadata = metadataOf(settings);
     this.types = [
@@ -129,13 +135,16 @@ export class JobSilo implements Extension<JobsMetadata>, RunHost {
       { name: QUEUE, create: (activation, stored) => new Queue(host, activation, stored) },
       { name: QUERY, create: (activation) => new Queries(this, activation) },
       { name: DEDUPE, create: (activation, stored) => new Dedupe(this, activation, stored) },
-      { name: SCHEDULE, create: (activation, stored) => new Schedule(host, activation, stored) },
+      { name: DEBOUNCE, create: (activation, stored) => new Debounce(this, activation, stored) },
+      { name: SCHEDULE, create: (activation, stored) => new Schedule(this, activation, stored) },
     ];
   }
 
   async start(): Promise<void> {
     this.queueReview.warnOfTypos();
     this.tick();
+    // If this fails, each goes on at its next time.
+    wakeStalled(this.host, [...this.definitions.keys()]).catch(ignore);
     // If the store loses writes meanwhile, they are declared again.
     await this.declareSchedules().catch((error: unknown) => {
       if (!(error instanceof OutcomeUnknownError)) throw error;

@@ -2,7 +2,8 @@
 
 import { type Headers, IncompatibleError, packRecord, unpackRecord } from '#core';
 import { parkedShelf, type Shelf } from '../names.js';
-import type { Asker, Encoded } from '../protocol.js';
+import type { Asker, Encoded, RunSpec } from '../protocol.js';
+import type { Tags } from '../types/job.js';
 import type { RunStatus, StepKind } from '../types/run.js';
 import type { Entry } from './entries.js';
 import type { FeedItem, Log, RowReader } from './log.js';
@@ -66,6 +67,10 @@ export class RunFields {
   notAfter?: number;
   expiresAt?: number;
   dedupe?: string;
+  tags?: Tags;
+  debounced?: RunSpec['debounced'];
+  /** The debounced run that must end before this one starts. */
+  heldBy?: string;
   isUncancelable?: boolean;
   /** It is no run, but an id that a grain gave out before `dedupe` made it join this one. */
   aliasOf?: string;
@@ -134,7 +139,7 @@ function fieldsOf(run: RunRecord, life: unknown): unknown[] {
     run.isTriggered, run.isNamed, run.digest, run.creator, run.isParked, run.queue, run.ticket,
     run.place, run.feed, run.progress, run.subscribers, run.notAfter, run.expiresAt, run.dedupe,
     run.isUncancelable, run.owedStop, run.redo, run.stopped, run.stalls, run.round, run.orderToken,
-    run.outdatedSilos, run.aliasOf, run.earlier, run.items,
+    run.outdatedSilos, run.aliasOf, run.earlier, run.items, run.tags, run.debounced, run.heldBy,
   ];
 }
 
@@ -235,8 +240,9 @@ export function shelfOf(run: RunRecord): Shelf {
 }
 
 /** The runs that stand between this one and its end, as far as its record lists them. */
-export function runsAwaitedBy({ aliasOf, life, openSteps = [] }: RunRecord): string[] {
+export function runsAwaitedBy({ aliasOf, heldBy, life, openSteps = [] }: RunRecord): string[] {
   if (aliasOf !== undefined) return [aliasOf];
+  if (heldBy !== undefined && !endOf(life)) return [heldBy];
   const awaited = openSteps.filter(([, kind]) => kind === 'run' || kind === 'result');
   return endOf(life) ? [] : awaited.flatMap(([, , , runId]) => runId ?? []);
 }

@@ -1,7 +1,8 @@
 // How runs are started and found.
 
-import type { BatchOptions, Job, RunOptions, StreamJob } from './job.js';
+import type { BatchOptions, Job, RunOptions, StreamJob, Tags } from './job.js';
 import type { RunHandle, RunInfo, RunStatus } from './run.js';
+import type { Schedules } from './schedules.js';
 
 /** The input may be left out if the job takes none. */
 export type RunArguments<Input> = undefined extends Input
@@ -91,6 +92,8 @@ export interface RunFilter {
   job?: Job | string | undefined;
   status?: RunStatus | readonly RunStatus[] | undefined;
   parentId?: string | undefined;
+  /** A run must have all of these. */
+  tags?: Tags | undefined;
   /** Bounds on `createdAt`, both inclusive. */
   from?: Date | number | undefined;
   to?: Date | number | undefined;
@@ -135,6 +138,7 @@ export interface QueueHandle {
 
 /** `client.jobs`. */
 export interface JobsClient extends RunStarter {
+  readonly schedules: Schedules;
   /** Newest first, read a page at a time. */
   list(filter?: RunFilter): AsyncIterableIterator<RunInfo>;
   page(options?: RunPageOptions): Promise<RunPage>;

@@ -52,7 +52,13 @@ export interface JobSchedule<Input = unknown> {
   input?: Input;
   /** For times that passed in an outage: one run (the default), none, or one for each. */
   misfire?: 'once' | 'skip' | 'all' | undefined;
+  /** With `'skip'`, a time that comes while its last run is unfinished has none. Default `'allow'`. */
+  overlap?: 'allow' | 'skip' | undefined;
+  /** Of its runs. */
+  tags?: Tags | undefined;
 }
+
+export type Tags = Readonly<Record<string, string>>;
 
 export interface RetentionOptions {
   /** How long a finished run is kept. Default `'7d'`. */
@@ -101,7 +107,7 @@ export interface RunOptions extends TriggerOptions {
 }
 
 /** Applied to every run of a batch. */
-export type BatchOptions = Omit<RunOptions, 'id' | 'dedupe'>;
+export type BatchOptions = Omit<RunOptions, 'id' | 'dedupe' | 'debounce'>;
 
 /** One attempt, as an interceptor sees it. */
 export interface JobCall {

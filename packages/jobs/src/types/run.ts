@@ -1,6 +1,7 @@
 // What can be seen of a run, and done to it.
 
 import type { Headers } from '#core';
+import type { Tags } from './job.js';
 
 export type RunStatus = 'pending' | 'running' | 'suspended' | 'succeeded' | 'failed' | 'canceled';
 
@@ -56,6 +57,7 @@ export interface RunInfo<Output = unknown> {
   /** The last value given to `ctx.progress`. */
   progress: unknown;
   headers: Headers;
+  tags: Tags;
   /** Of the web user who started it, or started the call or run that did. */
   userId: string | undefined;
   priority: number;
@@ -183,6 +185,8 @@ export interface RunHandle<Output = unknown, Item = unknown> {
   cancel(options?: { force?: boolean | undefined }): Promise<void>;
   /** Starts a new run of the same job, with the same input. A failed durable run is given up. */
   rerun(): Promise<RunHandle<Output, Item>>;
+  /** Ends a run's delay, debounce or wait for a retry. Limits still hold. With no such wait, it does nothing. */
+  startNow(): Promise<void>;
   /** Gives a failed run a new set of attempts. A durable run does the steps in `info().redo` again. */
   resume(): Promise<void>;
 }

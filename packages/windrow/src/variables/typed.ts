@@ -2,11 +2,24 @@
 
 import { ConfigurationError, invalidOption, toMilliseconds } from '#core';
 import { STATUSES } from '#jobs/names';
-import type { RunStatus } from '#jobs/public';
+import type { RunStatus, Tags } from '#jobs/public';
 import { oneOf, type Parser } from './parse.js';
 
 export const statuses: Parser<RunStatus[]> = (text, name) =>
   text.split(',').map((part) => oneOf(STATUSES)(part, name));
+
+/** Each is `name=value`. A value may hold any character. */
+export function tags(texts: readonly string[], name: string): Tags {
+  const found = new Map<string, string>();
+  for (const text of texts) {
+    const [, tag, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+    if (tag === undefined) throw invalidOption(name, 'a name and a value, such as tenant=a', text);
+    if (found.has(tag))
+      throw new ConfigurationError(`${name} has "${tag}" twice. Keep one of them.`);
+    found.set(tag, value);
+  }
+  return Object.fromEntries(found);
+}
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
 
