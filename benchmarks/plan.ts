@@ -6,8 +6,9 @@ import { type Row, type Section, type Side, windrow } from './rows.js';
 type Shape = Partial<Parameters>;
 
 /** The peers are slower to warm up, and get longer for it. */
-const WARM_UP_MS = { Moleculer: 1000, Restate: 3000, BullMQ: 1000, DBOS: 2000 };
+const WARM_UP_MS = { Moleculer: 1000, Restate: 3000, BullMQ: 1000, DBOS: 2000, Postgres: 1000 };
 const LONE: Shape = { inFlight: 1 };
+const ON_POSTGRES: Shape = { store: 'postgres' };
 const SHORT: Shape = { warmUpMs: 500, durationMs: 700 };
 
 function versus(
@@ -50,6 +51,10 @@ const peers: Row[] = [
     ['fanOut', { ...LONE, durationMs: 1500 }], 'medianMs', ['BullMQ', 3]),
   versus(['reminders', '20,000 reminders due in a second, p99 lateness'],
     ['reminders', { size: 20_000 }], 'p99Ms', ['BullMQ', 3]),
+  versus(['postgres-increment', 'Durable increment on the PostgreSQL store'],
+    ['increment', ON_POSTGRES], 'perSecond', ['Postgres', 4]),
+  versus(['postgres-three-steps', 'Three recorded steps on the PostgreSQL store'],
+    ['threeSteps', ON_POSTGRES], 'perSecond', ['DBOS', 10]),
 ];
 
 function ceiling(name: string, title: string, workload: string, target: number): Row {
@@ -154,13 +159,20 @@ const wide: Row[] = [
   growth(['embedded', 'First writes to # grains on the embedded store'],
     ['coldCalls', { store: 'embedded' }], [2000]),
   variant('increment', 'embedded', 'on the embedded store', { store: 'embedded' }),
+  growth(['postgres-cold-calls', 'First writes to # grains on PostgreSQL'],
+    ['coldCalls', ON_POSTGRES], [3000]),
+  growth(['postgres-keyed-calls', '# keyed calls to 100 grains on PostgreSQL'],
+    ['keyedCalls', ON_POSTGRES], [2000]),
+  growth(['postgres-listing', 'Listing # runs on PostgreSQL'], ['listing', ON_POSTGRES], [1000]),
+  ...['lone-increment', 'bulk-jobs', 'one-job'].map((name) =>
+    variant(name, 'postgres', 'on PostgreSQL', ON_POSTGRES)),
   growth(['test-cluster', '# calls and ticks in a TestCluster'], ['testCluster'], [500]),
   growth(['start-up', 'Starting a silo, with # grains and runs stored'],
     ['startUp'], [500], 'totalMs'),
   growth(['command-line', 'The command `windrow runs list`, with # runs stored'],
     ['commandLine'], [500], 'totalMs'),
   ...peers.slice(peers.findIndex(({ name }) => name === 'increment')).map(({ name }) =>
-    variant(name, '1ms', 'with Redis 1 ms away', { redisDelayMs: 1 })),
+    variant(name, '1ms', 'with the store 1 ms away', { redisDelayMs: 1 })),
 ];
 
 export const plan: Record<Section, Row[]> = { peers, ceilings, scale, wide };

@@ -19,7 +19,7 @@ function cpu({ metric, figures = {} }: Result): string {
 }
 
 const HEADINGS = ['Workload', 'Windrow', 'Against', 'Ratio', 'Target', 'Holds'];
-const CPU_HEADING = 'CPU µs each: client / silo / Redis';
+const CPU_HEADING = 'CPU µs each: client / silo / store';
 
 export function cells(result: Result): string[] {
   const { metric, against, ratio, target, limit } = result;

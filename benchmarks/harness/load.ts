@@ -12,7 +12,7 @@ export interface Parameters {
   /** Reading the clock for each call would lower a ceiling, so those rows do not. */
   timesEach: boolean;
   redisDelayMs?: number;
-  store?: 'embedded';
+  store?: 'embedded' | 'postgres';
   /** Where .cpuprofile files go, up to the name of the process. */
   profilePrefix?: string;
 }

@@ -1,62 +1,55 @@
 // DBOS is a library, so its workflows run in the driver, on a PostgreSQL of their own.
 
-import { execFileSync, spawnSync } from 'node:child_process';
-import { chownSync } from 'node:fs';
-import { join } from 'node:path';
 import { DBOS } from '@dbos-inc/dbos-sdk';
 import {
   check,
   closedLoop,
   type Figures,
   fibonacci,
+  type Operation,
   type Parameters,
   timed,
-  until,
 } from '../harness/load.js';
-import { freePort, LOOPBACK, newFolder } from '../harness/redis.js';
-import { serve, startProgram } from '../harness/worker.js';
+import { startPostgres } from '../harness/postgres.js';
+import { serve } from '../harness/worker.js';
 
-function output(program: string, ...args: string[]): string {
-  return execFileSync(program, args, { encoding: 'utf8' }).trim();
-}
-
-async function startPostgres(): Promise<string> {
-  const programs = process.env.PG_BIN ?? output('pg_config', '--bindir');
-  const [folder, port] = [newFolder(), String(await freePort())];
-  const owner: { cwd: string; uid?: number; gid?: number } = { cwd: folder };
-  // PostgreSQL refuses to run as root.
-  if (process.getuid?.() === 0) {
-    owner.uid = Number(output('id', '-u', 'postgres'));
-    owner.gid = Number(output('id', '-g', 'postgres'));
-    chownSync(folder, owner.uid, owner.gid);
-  }
-  const initial = ['-U', 'postgres', '-A', 'trust', '--no-sync', '--locale=C', '-E', 'UTF8'];
-  execFileSync(join(programs, 'initdb'), ['-D', folder, ...initial], owner);
-  const settings = [
-    ...[`listen_addresses=${LOOPBACK}`, `port=${port}`, 'unix_socket_directories='],
-    ...['shared_buffers=512MB', 'max_wal_size=4GB', 'max_connections=200', 'jit=off'],
-    ...['fsync=on', 'synchronous_commit=on', 'log_min_messages=panic'],
-  ].flatMap((setting) => ['-c', setting]);
-  startProgram([join(programs, 'postgres'), '-D', folder, ...settings], owner, 'SIGQUIT');
-  const probe = join(programs, 'pg_isready');
-  await until(async () => spawnSync(probe, ['-h', LOOPBACK, '-p', port]).status === 0);
-  return `postgresql://postgres@${LOOPBACK}:${port}/bench?sslmode=disable`;
-}
-
-async function fib(parameters: Parameters): Promise<Figures> {
-  const flow: (n: number) => Promise<number> = DBOS.registerWorkflow(
-    async (n: number) => (n < 2 ? n : (await flow(n - 1)) + (await flow(n - 2))),
-    { name: 'fib' },
-  );
+async function measure(
+  parameters: Parameters,
+  operation: Operation,
+  warmUp = operation,
+): Promise<Figures> {
+  const { url } = await startPostgres();
   DBOS.setConfig({
-    ...{ name: 'bench', systemDatabaseUrl: await startPostgres(), systemDatabasePoolSize: 10 },
+    ...{ name: 'bench', systemDatabaseUrl: `${url}?sslmode=disable`, systemDatabasePoolSize: 10 },
     ...{ enableOTLP: false, tracingEnabled: false, logLevel: 'error' },
   });
   await DBOS.launch();
-  const of = (n: number) => async () => check((await flow(n)) === fibonacci(n), 'the result');
-  const figures = await closedLoop(parameters, of(parameters.size), timed, of(8));
+  const figures = await closedLoop(parameters, operation, timed, warmUp);
   await DBOS.shutdown();
   return figures;
 }
 
-serve({ fib });
+function fib(parameters: Parameters): Promise<Figures> {
+  const flow: (n: number) => Promise<number> = DBOS.registerWorkflow(
+    async (n: number) => (n < 2 ? n : (await flow(n - 1)) + (await flow(n - 2))),
+    { name: 'fib' },
+  );
+  const of = (n: number) => async () => check((await flow(n)) === fibonacci(n), 'the result');
+  return measure(parameters, of(parameters.size), of(8));
+}
+
+function threeSteps(parameters: Parameters): Promise<Figures> {
+  const flow = DBOS.registerWorkflow(
+    async (from: number) => {
+      let value = from;
+      for (let i = 0; i < 3; i++) {
+        value = await DBOS.runStep(async () => value + 1, { name: `step${i}` });
+      }
+      return value;
+    },
+    { name: 'steps' },
+  );
+  return measure(parameters, async (i) => check((await flow(i)) === i + 3, 'the result'));
+}
+
+serve({ fib, threeSteps });

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { type Client, connect } from 'windrow';
 import { sendCommand } from '../../cluster-tests/support/redis-process.js';
 import { type Measure, type Parameters, range, sum, timed } from '../harness/load.js';
+import { cpuSecondsOf, postgresUrl, startPostgres } from '../harness/postgres.js';
 import { LOOPBACK, newFolder, startRedis } from '../harness/redis.js';
 import { startWorker, type Worker } from '../harness/worker.js';
 import type { proxyCommands } from './delay-proxy.js';
@@ -14,8 +15,9 @@ export type SiloProcess = Worker<typeof siloCommands> & { id: string };
 
 export interface Store {
   url: string;
-  /** The sum of some fields of Redis's INFO. Zero for the embedded store. */
+  /** The sum of some fields of Redis's INFO. Zero for other stores. */
   info(...fields: string[]): Promise<number>;
+  cpuSeconds(): Promise<number>;
 }
 
 export interface Bed {
@@ -34,18 +36,24 @@ export function commandPath(): string {
 }
 
 export async function startStore({ store, redisDelayMs }: Parameters): Promise<Store> {
-  if (store === 'embedded') return { url: `file:${newFolder()}`, info: async () => 0 };
+  const none = async (): Promise<number> => 0;
+  if (store === 'embedded') return { url: `file:${newFolder()}`, info: none, cpuSeconds: none };
+  const portTo = async ({ port }: { port: number }): Promise<number> =>
+    redisDelayMs
+      ? startWorker<typeof proxyCommands>().ask('startDelayProxy', port, redisDelayMs)
+      : port;
+  if (store === 'postgres') {
+    const postgres = await startPostgres();
+    const url = postgresUrl({ port: await portTo(postgres) });
+    return { url, info: none, cpuSeconds: async () => cpuSecondsOf(postgres) };
+  }
   const redis = await startRedis();
-  const port = redisDelayMs
-    ? await startWorker<typeof proxyCommands>().ask('startDelayProxy', redis.port, redisDelayMs)
-    : redis.port;
-  return {
-    url: `redis://${LOOPBACK}:${port}`,
-    async info(...fields) {
-      const text = String(await sendCommand(redis, ['INFO']));
-      return sum(fields.map((field) => Number(new RegExp(`^${field}:(.*)`, 'm').exec(text)?.[1])));
-    },
+  const info = async (...fields: string[]): Promise<number> => {
+    const text = String(await sendCommand(redis, ['INFO']));
+    return sum(fields.map((field) => Number(new RegExp(`^${field}:(.*)`, 'm').exec(text)?.[1])));
   };
+  const url = `redis://${LOOPBACK}:${await portTo(redis)}`;
+  return { url, info, cpuSeconds: () => info('used_cpu_sys', 'used_cpu_user') };
 }
 
 export async function addSilo(store: Store, nodeFlags: string[] = []): Promise<SiloProcess> {
@@ -60,7 +68,7 @@ export function measureOn(store: Store, silos: SiloProcess[], parameters: Parame
   const living = (): SiloProcess[] => silos.filter(({ child }) => child.connected);
   const spent = async (): Promise<Record<string, number>> => ({
     siloCpuUs: sum(await Promise.all(living().map((silo) => silo.ask('cpuUs')))),
-    redisCpuUs: (await store.info('used_cpu_sys', 'used_cpu_user')) * 1e6,
+    redisCpuUs: (await store.cpuSeconds()) * 1e6,
     clientCpuUs: siloCommands.cpuUs(),
   });
   return async (body) => {

@@ -18,6 +18,7 @@ export interface TestPostgres {
   port: number;
   /** Holds its data, and is deleted by `stop`. */
   folder: string;
+  pids(): number[];
   /** SIGKILL, for all its processes. The data stays, for `restart`. */
   kill(): Promise<void>;
   /** Kills it if it is running, and starts it on the same port and data. */
@@ -40,10 +41,12 @@ export interface PostgresOptions {
   settings?: string[];
   /** Written into its data folder before it starts. */
   files?: Record<string, string | Buffer>;
+  /** Default: 4, which is quicker to make and to copy than PostgreSQL's 16. */
+  walSegmentMb?: number;
 }
 
 const run = promisify(execFile);
-const INITIAL = '-U postgres -A trust --no-sync --locale=C -E UTF8 --wal-segsize=4'.split(' ');
+const INITIAL = '-U postgres -A trust --no-sync --locale=C -E UTF8'.split(' ');
 /** A killed server then leaves nothing outside its folder. */
 const SETTINGS = [
   `listen_addresses = '${LOOPBACK}'`,
@@ -75,7 +78,8 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Test
     throw new Error('These tests need PostgreSQL. "npm test" installs it.');
   const owner = await serverFolder();
   const data = join(owner.cwd, 'data');
-  await run(join(programs, 'initdb'), ['-D', data, ...INITIAL], owner);
+  const segments = `--wal-segsize=${options.walSegmentMb ?? 4}`;
+  await run(join(programs, 'initdb'), ['-D', data, segments, ...INITIAL], owner);
   await appendFile(
     join(data, 'postgresql.conf'),
     [...SETTINGS, ...(options.settings ?? [])].join('\n'),
@@ -119,6 +123,7 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Test
     url,
     port,
     folder: owner.cwd,
+    pids: () => (server.pid === undefined ? [] : [server.pid, ...childrenOf(server.pid)]),
     kill,
     restart,
     freeze: async () => signalAll('SIGSTOP'),

@@ -13,8 +13,8 @@ export class PostgresStore implements Port.Store {
   readonly membership: PostgresMembership;
   readonly witness: Port.Witness;
   readonly takesConditionalCommits = true;
-  /** A body is read back as one string, in hex. */
-  readonly batchBytesMax = 200 * 1024 * 1024;
+  /** A quarter of it bounds a value, which is read back in hex, as one string. */
+  readonly batchBytesMax = 512 * 1024 * 1024;
   readonly #connections: Connections;
   readonly #routines: Routines;
   readonly #rows: RowReader;
