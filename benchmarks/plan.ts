@@ -6,7 +6,14 @@ import { type Row, type Section, type Side, windrow } from './rows.js';
 type Shape = Partial<Parameters>;
 
 /** The peers are slower to warm up, and get longer for it. */
-const WARM_UP_MS = { Moleculer: 1000, Restate: 3000, BullMQ: 1000, DBOS: 2000, Postgres: 1000 };
+const WARM_UP_MS = {
+  Moleculer: 1000,
+  Restate: 3000,
+  BullMQ: 1000,
+  Graphile: 1000,
+  DBOS: 2000,
+  Postgres: 1000,
+};
 const LONE: Shape = { inFlight: 1 };
 const ON_POSTGRES: Shape = { store: 'postgres' };
 const SHORT: Shape = { warmUpMs: 500, durationMs: 700 };
@@ -45,6 +52,13 @@ const peers: Row[] = [
     ['fib', { ...LONE, size: 15 }], 'medianMs', ['DBOS', 6]),
   versus(['bulk-jobs', 'No-op jobs in batches of 500'],
     ['bulkJobs', { size: 30_000 }], 'perSecond', ['BullMQ', 2]),
+  versus(['batch-results', 'No-op jobs in batches of 500, results read'],
+    ['batchResults', { size: 60_000 }], 'perSecond', ['Graphile', 1.2]),
+  {
+    ...versus(['limited-jobs', 'Jobs behind concurrency: 64, 256 in flight'],
+      ['bulkJobs', { size: 30_000 }], 'perSecond', ['BullMQ', 2]),
+    windrow: windrow('limitedJobs'),
+  },
   versus(['one-job', 'Trigger one job and wait, median'],
     ['oneJob', LONE], 'medianMs', ['BullMQ', 2]),
   versus(['fan-out', 'Fan out to 1,000 children and gather'],
@@ -120,6 +134,9 @@ const scale: Row[] = [
     ['manySteps', 100_000], 'resumeMs', 2000),
   bounded(['suspended', 'Activations held by 100,000 suspended runs'],
     ['suspended', 100_000], 'resident', 0),
+  bounded(['other-tenant', "With one tenant's 100,000 runs waiting, another's run, p99"],
+    ['otherTenant', 100_000], 'p99Ms', 100),
+  growth(['many-keys', 'Jobs limited by # keys'], ['manyKeys'], [10_000]),
   bounded(['run-recovery', "A killed silo's runs all go on, unprompted"],
     ['runRecovery', 200], 'totalMs', 5000),
   bounded(['export-import', 'Export and import of 1,000,000 grains, under a 256 MB heap'],

@@ -89,6 +89,21 @@ function noted(_ctx: unknown, i: number): number {
 export const leaf = job('Leaf', async (_ctx, i: number) => i + 1);
 export const noop = job('Noop', noted);
 export const queued = job('Queued', noted, { queue: 'limited', concurrency: 64 });
+export const limited = job('Limited', async (_ctx, i: number) => i + 1, { concurrency: 64 });
+
+export const byTenant = job(
+  'ByTenant',
+  async (_ctx, { i, workMs }: { i: number; tenant: string; workMs: number }) => {
+    if (workMs > 0) await delay(workMs);
+    return i + 1;
+  },
+  {
+    queue: 'tenants',
+    // More than the silo has slots, so that tenants must take turns for those.
+    concurrency: { limit: 1000, key: ({ tenant }) => tenant },
+    rateLimit: { max: 1_000_000, per: '1h', key: ({ tenant }) => tenant },
+  },
+);
 
 export const steps = durable('Steps', async (ctx, input: { from: number; count: number }) => {
   let value = input.from;
@@ -128,5 +143,5 @@ export const busy = durable('Busy', async (ctx, input: { i: number; stuckOn: num
 
 export const app = {
   grains: [Echo, Counter, Till, Document, Alarm],
-  jobs: [leaf, noop, queued, steps, threeChildren, fib, fanOut, waiter, busy],
+  jobs: [leaf, noop, queued, limited, byTenant, steps, threeChildren, fib, fanOut, waiter, busy],
 };

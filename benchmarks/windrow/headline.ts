@@ -17,6 +17,9 @@ import {
 import * as app from './app.js';
 import { countRuns, measureOn, resident, startBed, startStore } from './bed.js';
 
+const BATCH_SIZE = 500;
+const BATCHES_IN_FLIGHT = 2;
+
 function echoLoop(parameters: Parameters, client: Client, measure: Measure): Promise<Figures> {
   const keys = range(parameters.size).map((i) => `k${i}`);
   const call = async (i: number): Promise<void> => {
@@ -119,6 +122,25 @@ export async function bulkJobs(
     check((await handles[i]?.result()) === i + 1, 'the result'),
   );
   return figures;
+}
+
+/** Timed until every result is read. Like the peer's producer, it doesn't wait for each batch's end. */
+export async function batchResults(parameters: Parameters): Promise<Figures> {
+  const { client, measure } = await startBed(parameters);
+  const bulk = async (count: number): Promise<Work> => {
+    const runBatch = async (i: number): Promise<void> => {
+      const inputs = range(Math.min(BATCH_SIZE, count - i * BATCH_SIZE));
+      const results = await client.jobs.runBatch(app.leaf, inputs);
+      check(
+        inputs.every((input) => results[input] === input + 1),
+        'the results',
+      );
+    };
+    await forEach(Math.ceil(count / BATCH_SIZE), runBatch, BATCHES_IN_FLIGHT);
+    return { count };
+  };
+  await bulk(Math.ceil(parameters.size / 6));
+  return measure(() => bulk(parameters.size));
 }
 
 /** Due times are spread evenly over one second. The samples are lateness as the hook starts. */

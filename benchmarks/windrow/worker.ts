@@ -3,9 +3,18 @@
 import { serve } from '../harness/worker.js';
 import { proxyCommands } from './delay-proxy.js';
 import * as headline from './headline.js';
+import * as limits from './limits.js';
 import { exportAndImport } from './moving.js';
 import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
 import * as wide from './wide.js';
 
-serve({ ...siloCommands, ...proxyCommands, ...headline, ...scale, ...wide, exportAndImport });
+serve({
+  ...siloCommands,
+  ...proxyCommands,
+  ...headline,
+  ...limits,
+  ...scale,
+  ...wide,
+  exportAndImport,
+});

@@ -1,0 +1,61 @@
+// Jobs under limits, and limits by key.
+
+import {
+  check,
+  closedLoop,
+  type Figures,
+  forEach,
+  inBatches,
+  type Parameters,
+  until,
+} from '../harness/load.js';
+import * as app from './app.js';
+import { startBed } from './bed.js';
+
+const PROBES = 50;
+
+export async function limitedJobs(parameters: Parameters): Promise<Figures> {
+  const { client, measure } = await startBed(parameters);
+  const run = async (i: number): Promise<void> =>
+    check((await client.jobs.run(app.limited, i)) === i + 1, 'the result');
+  return closedLoop(parameters, run, measure);
+}
+
+/** The samples are from another tenant's trigger to its result, while the first one's runs wait and work. */
+export async function otherTenant(parameters: Parameters): Promise<Figures> {
+  const { client, measure } = await startBed(parameters);
+  const { size } = parameters;
+  const queue = client.jobs.queue('tenants');
+  await queue.pause();
+  await inBatches(size, (batch) =>
+    client.jobs.triggerBatch(
+      app.byTenant,
+      batch.map((i) => ({ i, tenant: 'big', workMs: 20 })),
+    ),
+  );
+  await until(async () => (await queue.info()).waiting === size);
+  await queue.resume();
+  const figures = await measure(async () => {
+    const samplesMs: number[] = [];
+    const probe = async (i: number): Promise<void> => {
+      const sentAt = performance.now();
+      const input = { i, tenant: `small${i}`, workMs: 0 };
+      check((await client.jobs.run(app.byTenant, input)) === i + 1, 'the result');
+      samplesMs.push(performance.now() - sentAt);
+    };
+    return { ...(await forEach(Math.min(PROBES, size / 100), probe, 1)), samplesMs };
+  });
+  check((await queue.info()).waiting > size * 0.9, 'the backlog still waits');
+  return figures;
+}
+
+/** Each run has a key of its own, for both limits. */
+export async function manyKeys(parameters: Parameters): Promise<Figures> {
+  const { client, measure } = await startBed(parameters);
+  const run = (prefix: string) => async (i: number) => {
+    const input = { i, tenant: prefix + i, workMs: 0 };
+    check((await client.jobs.run(app.byTenant, input)) === i + 1, 'the result');
+  };
+  await forEach(Math.min(5000, parameters.size), run('warm'));
+  return measure(() => forEach(parameters.size, run('')));
+}
