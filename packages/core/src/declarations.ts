@@ -40,6 +40,8 @@ interface Declarations {
   /** By the class's prototype, or in standard mode by its metadata object. */
   methodsByOwner: WeakMap<object, Map<string, MethodDeclaration>>;
   fieldsByPrototype: WeakMap<object, Set<FieldDeclaration>>;
+  /** The names of the `@indexed` fields. Both are also kept by metadata object. */
+  indexedByPrototype: WeakMap<object, Set<string>>;
   /** Set only while the runtime constructs a grain. */
   contextForConstructor: GrainContext | undefined;
   grainInConstructor?: object | undefined;
@@ -54,6 +56,7 @@ shared[KEY] ??= {
   methodsByFunction: new WeakMap(),
   methodsByOwner: new WeakMap(),
   fieldsByPrototype: new WeakMap(),
+  indexedByPrototype: new WeakMap(),
   contextForConstructor: undefined,
 };
 
@@ -86,9 +89,22 @@ export function prototypeChain(prototype: object): object[] {
   return parent === null ? [] : [prototype, ...prototypeChain(parent)];
 }
 
-/** Complete once an instance of the class has been made. */
+/** If the compiler gives decorators no metadata object, it is empty until an instance is made. */
 export function persistentFieldsOf(prototype: object): FieldDeclaration[] {
-  return prototypeChain(prototype)
+  const indexed = indexedFieldsOf(prototype);
+  return declaredBy(prototype, declarations.fieldsByPrototype).map((field) => ({
+    ...field,
+    isIndexed: indexed.includes(field.name),
+  }));
+}
+
+export function indexedFieldsOf(prototype: object): string[] {
+  return declaredBy(prototype, declarations.indexedByPrototype);
+}
+
+function declaredBy<Item>(prototype: object, byOwner: WeakMap<object, Set<Item>>): Item[] {
+  const owners = prototypeChain(prototype)
     .reverse()
-    .flatMap((each) => [...(declarations.fieldsByPrototype.get(each) ?? [])]);
+    .flatMap((each) => [metadataOf(each), each]);
+  return [...new Set(owners.flatMap((owner) => [...(byOwner.get(owner) ?? [])]))];
 }

@@ -124,15 +124,8 @@ function declarePersistent(
   context: FieldContext,
   storedName: string | undefined,
 ): void {
-  const isStandard = typeof context === 'object';
-  const name = isStandard ? context.name : context;
-  const isField = isStandard
-    ? context.kind === 'field' && !context.static
-    : typeof target === 'object' && !Object.hasOwn(target, context);
-  if (!isField || typeof name !== 'string') {
-    throw new ConfigurationError(`@persistent is for instance fields, and ${String(name)} is not.`);
-  }
-  if (!isStandard) {
+  const name = fieldNameOf('@persistent', target, context);
+  if (typeof context !== 'object') {
     declareField(target as object, { name, storedName: storedName ?? name });
     return;
   }
@@ -141,6 +134,35 @@ function declarePersistent(
   context.addInitializer(function (this: object) {
     declareField(Object.getPrototypeOf(this), field);
   });
+  if (context.metadata) declareField(context.metadata, field);
+}
+
+/**
+ * Lets `client.grains.list` find grains by this persistent field. The index commits with the turn.
+ *
+ * @example \@persistent \@indexed cents = 0;
+ */
+export const indexed: FieldDecorator = (target: object | undefined, context: unknown): void => {
+  const given = context as FieldContext;
+  const name = fieldNameOf('@indexed', target, given);
+  const owner = typeof given === 'object' ? given.metadata : target;
+  if (owner === undefined) {
+    throw new ConfigurationError(
+      '@indexed needs a compiler that gives decorators metadata, such as TypeScript 5.2 or newer.',
+    );
+  }
+  const { indexedByPrototype } = declarations;
+  indexedByPrototype.set(owner, new Set(indexedByPrototype.get(owner)).add(name));
+};
+
+function fieldNameOf(label: string, target: object | undefined, context: FieldContext): string {
+  const isStandard = typeof context === 'object';
+  const name = isStandard ? context.name : context;
+  const isField = isStandard
+    ? context.kind === 'field' && !context.static
+    : typeof target === 'object' && !Object.hasOwn(target, context);
+  if (isField && typeof name === 'string') return name;
+  throw new ConfigurationError(`${label} is for instance fields, and ${String(name)} is not.`);
 }
 
 /** The method overlaps other read-only calls, saves nothing, and is retried through a failover. */

@@ -128,6 +128,11 @@ export class QuarantinedError extends WindrowError {
   static override readonly code: string = 'QUARANTINED';
 }
 
+/** An index is still being filled, or not every silo declares it yet. Try again later. */
+export class IndexNotReadyError extends WindrowError {
+  static override readonly code: string = 'INDEX_NOT_READY';
+}
+
 /** A `@readOnly` method tried to change something durable. */
 export class ReadOnlyError extends WindrowError {
   static override readonly code: string = 'READ_ONLY';
@@ -209,6 +214,7 @@ export const errorClasses: Readonly<Record<string, { prototype: WindrowError }>>
   ForbiddenError,
   IncompatibleError,
   InternalError,
+  IndexNotReadyError,
   InterruptedError,
   InvalidKeyError,
   JobRunError,

@@ -1,6 +1,8 @@
 export { type GrainType, grainTypesOf } from './activation/grain-type.js';
 export { AdminClient } from './admin/admin.js';
 export type * from './admin/admin-types.js';
+export { GrainLists } from './admin/grain-lists.js';
+export type * from './admin/grains-types.js';
 export { type AppClock, CheckedClock } from './base/checked-clock.js';
 export { BUCKET_BOUNDS_MS, type Histogram } from './base/counters.js';
 export * from './base/environment.js';

@@ -3,7 +3,7 @@
 
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { grain, persistent, StoredLog, StoredMap } from '#core';
+import { grain, persistent, StoredLog, StoredMap } from 'windrow';
 import { Actor, fail, range, script, start } from './support.js';
 
 @grain('Twin')

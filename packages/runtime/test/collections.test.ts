@@ -1,7 +1,7 @@
 // StoredMap and StoredLog, case by case. collections-generated.test.ts has the interleavings.
 
 import { expect, test } from 'vitest';
-import { Grain, grain, persistent, readOnly, StoredLog, StoredMap } from '#core';
+import { Grain, grain, persistent, readOnly, StoredLog, StoredMap } from 'windrow';
 import { Actor, fail, failureOf, gate, range, script, start } from './support.js';
 
 @grain('Book')

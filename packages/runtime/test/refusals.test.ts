@@ -79,8 +79,8 @@ test('a class that cannot be activated fails each call, with the reason', async 
   class Unstorable extends Actor {
     @persistent callback = () => {};
   }
-  const { client } = await start({ grains: [Stateless, Early, Unstorable] });
-  await expect(client.grain(Stateless, 'a').add()).rejects.toThrow('cannot be @persistent');
+  const { client } = await start({ grains: [Early, Unstorable] });
+  await expect(start({ grains: [Stateless] })).rejects.toThrow('cannot be @persistent');
   await expect(client.grain(Early, 'a').add()).rejects.toThrow('before onActivate');
   await expect(client.grain(Unstorable, 'a').add()).rejects.toThrow('callback is a function');
 });

@@ -162,6 +162,7 @@ export class TestCluster {
    */
   async settle(): Promise<void> {
     await this.#refreshViews();
+    await Promise.all(this.#runtimes().map(({ backfill }) => backfill.runIfDue()));
     await this.#finishDue();
   }
 

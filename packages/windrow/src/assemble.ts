@@ -15,6 +15,7 @@ import {
   ClientServices,
   type ClientSettings,
   type Environment,
+  GrainLists,
   type GrainType,
   grainTypesOf,
   repeat,
@@ -118,6 +119,7 @@ function clientOf(caller: Caller, close: () => Promise<void>): Client {
   const services = new ClientServices(caller);
   const client: Client = {
     jobs: createJobsClient(services),
+    grains: GrainLists.of(services),
     admin: new AdminClient(services, describeJobs),
     grain: ((type, key, options) => services.grain(type, key, options)) as Client['grain'],
     watch: ((type, key, options) => watchReference(caller, type, key, options)) as Client['watch'],

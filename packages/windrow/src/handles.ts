@@ -14,6 +14,8 @@ export type Admin = runtime.Admin<SiloInfo, SiloStats>;
 
 export interface Client {
   readonly jobs: JobsClient;
+  /** Lists, queries and deletes stored grains. */
+  readonly grains: runtime.GrainsClient;
   readonly admin: Admin;
   /**
    * A reference to a grain. Making one costs nothing, and its first call activates the grain.

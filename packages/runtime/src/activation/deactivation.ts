@@ -58,7 +58,7 @@ export class Deactivation {
       await this.#runHook();
       await this.#sendLastMessages();
     }
-    record.release();
+    this.#grain.leave();
   }
 
   /** Running work may wait for a call that overlaps it, so now and then such calls are let in. */

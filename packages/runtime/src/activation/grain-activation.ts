@@ -5,6 +5,7 @@ import {
   cleanly,
   type DeactivationReason,
   IncompatibleError,
+  ignore,
   normalizeThrown,
   OverloadedError,
   SerializationError,
@@ -21,6 +22,7 @@ import { Runner, type RunnerGrain } from '../turns/runner.js';
 import { type Failure, Mode, makeTurn, type Turn } from '../turns/turn.js';
 import { CallTurn } from './call-turn.js';
 import { Deactivation } from './deactivation.js';
+import { DeletedGrain, Erasure, isDeleted } from './erasure.js';
 import type { GrainType } from './grain-type.js';
 import { receiveDelivery } from './inbox.js';
 import { Instance } from './instance.js';
@@ -36,29 +38,33 @@ interface Extras {
   held?: Set<Incoming>;
   deactivation?: Deactivation;
   failedToActivate?: Failure;
+  /** The call that it is stopping for, and then the work on that. */
+  deletion?: Incoming;
+  erasure?: Erasure;
   watches?: Watches;
 }
 
 export function grainRecordType(type: GrainType, silo: GrainSilo): RecordType {
+  type.prepareIndexes(silo.caller, silo.settings.services);
   for (const { reads } of type.methods.values()) {
     if (reads && silo.environment.checksEveryRead) reads.deepChecksLeft = Infinity;
   }
-  const make = (
-    record: OpenRecord,
-    stored?: StoredGrain,
-    reminders?: StoredReminder[],
-  ): Activation => {
-    try {
-      return cleanly(() => new GrainActivation(silo, type, record, stored, reminders));
-    } catch (error) {
-      throw normalizeThrown(error);
-    }
-  };
-  const activate: RecordType['activate'] = (record, bytes) => {
+  const activate: RecordType['activate'] = (record, bytes, entries) => {
     const stored = bytes && unpackStoredGrain(bytes);
-    if (typeof stored?.[2] !== 'number') return make(record, stored);
-    const reading = readReminders(stored[2], (query) => record.rows.list(query));
-    return reading.then((reminders) => make(record, stored, reminders));
+    const make = (reminders?: StoredReminder[]): Activation => {
+      try {
+        const activation = cleanly(
+          () => new GrainActivation(silo, type, record, stored, reminders),
+        );
+        activation.state.adoptEntries(entries);
+        return activation;
+      } catch (error) {
+        throw normalizeThrown(error);
+      }
+    };
+    if (!type.isStateless && isDeleted(record, stored)) return new DeletedGrain(record, stored);
+    if (typeof stored?.[2] !== 'number') return make();
+    return readReminders(stored[2], (query) => record.rows.list(query)).then(make);
   };
   return {
     name: type.name,
@@ -161,6 +167,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     } else if (waitingCount >= limit) incoming.fail(mailboxFullError(this.record, limit));
     else if (extras?.kind === 'deliver') receiveDelivery(this, incoming);
     else if (extras?.kind === 'watch') this.#watches.open(incoming);
+    else if (extras?.kind === 'delete') this.#receiveDeletion(incoming);
     else if (extras?.kind === 'revoke') receiveRevocation(this, incoming);
     else {
       const method = this.type.methods.get(incoming.method);
@@ -172,7 +179,8 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
   }
 
   pack(): Uint8Array | undefined {
-    return this.state.pack(this.type.declaration.version);
+    const erasure = this.#extras?.erasure;
+    return erasure ? erasure.pack() : this.state.pack(this.type.declaration.version);
   }
 
   wake(): void {
@@ -190,8 +198,29 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     this.record.release();
   }
 
+  leave(): void {
+    const { record } = this;
+    const { deletion } = this.#use();
+    if (deletion === undefined || !record.isOpen) record.release();
+    else this.#erase(deletion);
+  }
+
+  #erase(deletion: Incoming): void {
+    const { record } = this;
+    this.instance.end();
+    this.state.discard();
+    const erasure = new Erasure(record, this.state.markers);
+    this.#use().erasure = erasure;
+    erasure.run().then(() => {
+      if (record.isOpen) record.gate.hold(deletion);
+      record.release();
+    }, ignore);
+  }
+
   closed(hint: string | undefined): void {
     this.instance.end();
+    const { deletion, erasure } = this.#extras ?? {};
+    deletion?.refuse(erasure ? Answer.unknown : Answer.redirect, hint);
     this.#runner?.close(hint);
     for (const incoming of this.#extras?.held ?? []) this.turnAway(incoming, false, hint);
     this.#extras?.watches?.close((incoming) => this.turnAway(incoming, false, hint));
@@ -239,6 +268,23 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
   get #watches(): Watches {
     this.#use().watches ??= new Watches(this);
     return this.#use().watches as Watches;
+  }
+
+  /** A turn that stops the grain, so that all its work has ended before anything is erased. */
+  #receiveDeletion(incoming: Incoming): void {
+    const turn = makeTurn(Mode.exclusive, {
+      label: incoming.label,
+      caller: incoming.origin,
+      isWriter: false,
+      isMoot: () => incoming.isEnded,
+      run: () => {
+        if (this.record.isStopping) this.held.add(incoming);
+        else this.#use().deletion = incoming;
+        this.record.stop('requested');
+      },
+      drop: (hint) => this.turnAway(incoming, false, hint),
+    });
+    this.enqueue(turn);
   }
 
   #activate(): void {

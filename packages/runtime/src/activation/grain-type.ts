@@ -5,18 +5,25 @@ import {
   declarations,
   type FieldDeclaration,
   type GrainDeclaration,
+  indexedFieldsOf,
   invalidOption,
   type MethodDeclaration,
   methodDeclarationOf,
   persistentFieldsOf,
   prototypeChain,
+  type Services,
 } from '#core';
+import type { Caller } from '../client/caller.js';
 import { isAsyncGenerator } from '../client/reference.js';
 import type { HostedType, MethodTraits } from '../membership/view.js';
+import { Indexing } from '../state/entries.js';
 import type { Shape } from '../state/fields.js';
 import { InitialValues } from '../state/initial-values.js';
+import { RestingState } from '../state/resting-state.js';
 import { DEEP_CHECKS } from '../turns/read-check.js';
 import { Mode, type ReadHistory } from '../turns/turn.js';
+
+const INDEXES_MAX = 32;
 
 type Hook = 'onActivate' | 'onDeactivate' | 'onReminder';
 const UNREACHABLE: readonly string[] = ['ctx', 'then', 'onActivate', 'onDeactivate', 'onReminder'];
@@ -43,6 +50,7 @@ export class GrainType implements Shape {
   /** Known once the first instance is made. */
   fields: readonly FieldDeclaration[] = [];
   readonly initialValues: InitialValues;
+  indexing: Indexing;
   /** The methods whose undo has been logged. */
   readonly undone = new Set<string>();
   tracksTurns: boolean;
@@ -68,6 +76,8 @@ export class GrainType implements Shape {
     // It may run a task of its own, whose first save() must not pass for that of some turn.
     this.tracksTurns = this.#prototypes.some((each) => Object.hasOwn(each, 'onDeactivate'));
     this.initialValues = new InitialValues(this.#class.prototype);
+    this.indexing = new Indexing(this.name);
+    this.#checkIndexes();
     this.#findMethods();
     this.#checkStateless(persistentFieldsOf(this.#class.prototype));
   }
@@ -80,6 +90,17 @@ export class GrainType implements Shape {
     return (
       Object.hasOwn(object, hook) || this.#prototypes.some((each) => Object.hasOwn(each, hook))
     );
+  }
+
+  /** Reads its stored grains without activating them. */
+  resting(caller: Caller, services: Services): RestingState {
+    return new RestingState(this.#class, caller, services);
+  }
+
+  /** Call before it is hosted. A class that has indexes is constructed, for their initial values. */
+  prepareIndexes(caller: Caller, services: Services): void {
+    if (indexedFieldsOf(this.#class.prototype).length === 0) return;
+    this.indexing = this.resting(caller, services).indexing();
   }
 
   describe(): HostedType {
@@ -116,6 +137,21 @@ export class GrainType implements Shape {
     this.#checkStateless(fields);
     this.fields = fields;
     this.#hasInstances = true;
+  }
+
+  #checkIndexes(): void {
+    const { prototype } = this.#class;
+    const [indexed, fields] = [indexedFieldsOf(prototype), persistentFieldsOf(prototype)];
+    const unstored = indexed.find((name) => !fields.some((field) => field.name === name));
+    if (unstored !== undefined) {
+      throw new ConfigurationError(
+        `${unstored} of "${this.name}" is @indexed, so it must be @persistent.`,
+      );
+    }
+    if (indexed.length <= INDEXES_MAX) return;
+    throw new ConfigurationError(
+      `The grain "${this.name}" may have ${INDEXES_MAX} @indexed fields.`,
+    );
   }
 
   #checkStateless([field]: FieldDeclaration[]): void {

@@ -5,6 +5,7 @@ import {
   ConflictError,
   digest,
   isFormerDigest,
+  NotFoundError,
   OverloadedError,
   ValidationError,
   withSortedKeys,
@@ -12,7 +13,7 @@ import {
 import type { AppClock } from '../base/checked-clock.js';
 import type { Claim } from '../extension.js';
 import type { Incoming } from '../record/incoming.js';
-import type { CallMarker } from '../state/markers.js';
+import { type CallMarker, ERASED, REVOKED } from '../state/markers.js';
 import { Answer } from '../transport/protocol.js';
 import type { Failure, Turn } from '../turns/turn.js';
 import { type CallKey, CallTurn } from './call-turn.js';
@@ -20,8 +21,6 @@ import type { Method } from './grain-type.js';
 import type { Receiver } from './parts.js';
 
 const RETENTION_MS = 24 * 3_600_000;
-/** In place of a hash of the arguments, so no copy that comes later matches it. */
-const REVOKED = '';
 
 export function receiveKeyedCall(grain: Receiver, incoming: Incoming, method: Method): void {
   if (method.traits.isStream) {
@@ -59,7 +58,11 @@ export function receiveRevocation(grain: Receiver, incoming: Incoming): void {
         const outcome = hasRun && [hasThrown, codec[restore](marker[3], grain.instance)];
         if (!isSpent && !grain.type.isStateless)
           mark(grain, incoming, row, [REVOKED, Answer.error, undefined], marker);
-        incoming.prepareValue(outcome || undefined, codec);
+        const isErased = isSpent && marker[1] === ERASED;
+        incoming.prepareValue(
+          isErased ? [true, erasedError(incoming)] : outcome || undefined,
+          codec,
+        );
       } catch (error) {
         incoming.prepareError(error);
       }
@@ -118,6 +121,13 @@ function mark(
   );
 }
 
+function erasedError({ label }: Incoming): NotFoundError {
+  return new NotFoundError(
+    `${label} has run with this idempotencyKey, and its outcome was erased when the grain was ` +
+      'deleted. It was not run again.',
+  );
+}
+
 function isSameCall(a: Claim, b: Claim | undefined): boolean {
   return a[0] === b?.[0] && a[1] === b[1];
 }
@@ -168,7 +178,8 @@ class Key implements CallKey {
     if (outcome) mark(this.#grain, incoming, this.#row, [this.#argsHash, ...outcome], this.#marker);
     const isReplayed =
       this.repeat && turn.method === 'ended' && this.#marker?.[1] === this.#argsHash;
-    const isStored = (isReplayed ? this.#marker?.[2] : outcome?.[0]) === Answer.error;
+    const isErased = this.repeat && turn.method === 'ended' && this.#marker?.[1] === ERASED;
+    const isStored = isErased || (isReplayed ? this.#marker?.[2] : outcome?.[0]) === Answer.error;
     const asks = incoming.extras?.claim !== undefined || incoming.extras?.source === 'web';
     if (isStored && failure && asks) incoming.verdict = Answer.storedError;
   }
@@ -190,6 +201,7 @@ class Key implements CallKey {
 
   #replay([, argsHash, verdict, payload]: CallMarker): unknown {
     const { label, extras } = this.#incoming;
+    if (argsHash === ERASED) throw erasedError(this.#incoming);
     if (argsHash !== this.#argsHash) {
       throw new ConflictError(
         `${label} was called before with the idempotencyKey ` +

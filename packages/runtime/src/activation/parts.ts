@@ -31,6 +31,8 @@ export interface Receiver extends GrainParts {
   readonly instance: Instance;
   /** Calls that wait outside the mailbox. */
   readonly held: Set<Incoming>;
+  /** Its last turn has ended. Gives the record up. */
+  leave(): void;
   /** The activation has closed with this call unanswered. */
   turnAway(incoming: Incoming, hasStarted: boolean, hint: string | undefined): void;
 }

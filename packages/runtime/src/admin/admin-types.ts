@@ -98,8 +98,8 @@ export interface Admin<Info = SiloInfo, Stats = SiloStats> {
   silos(): Promise<Info[]>;
   /** Of each silo that answers within a second. */
   stats(options?: { busiest?: boolean }): Promise<Stats[]>;
-  /** Every grain type that this cluster has hosted, with the methods that running silos have. */
-  grainTypes(): Promise<{ name: string; methods: string[] }[]>;
+  /** Every grain type that this cluster has hosted, with the methods and indexes of running silos. */
+  grainTypes(): Promise<{ name: string; methods: string[]; indexes: string[] }[]>;
   /** The id of the grain's silo, or `undefined` when it is not active. */
   locate(type: GrainTypeName, key: string): Promise<string | undefined>;
   /** Reads the store, and does not activate the grain. */

@@ -20,6 +20,7 @@ import type { SiloSummary } from '../extension.js';
 import { GRAIN_CAPABILITY, type Member, type View } from '../membership/view.js';
 import { DEAD_LETTER_TYPE } from '../record/outbox.js';
 import { isQuarantineEntry } from '../record/quarantine.js';
+import { layoutsIn } from '../state/entries.js';
 import { noSuchLetter, unpackLetter } from '../system/dead-letter.js';
 import type { Admin, GrainInfo, GrainTypeName, SiloInfo } from './admin-types.js';
 import { Inspector } from './inspector.js';
@@ -59,13 +60,17 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
     return answers.filter((answer) => answer !== undefined) as Stats[];
   }
 
-  async grainTypes(): Promise<{ name: string; methods: string[] }[]> {
+  async grainTypes(): ReturnType<Admin['grainTypes']> {
     const view = await this.#view();
+    const indexesOf = (name: string): string[] => {
+      const layouts = view.members.flatMap((it) => layoutsIn(it.capabilities, name));
+      return [...new Set(layouts.flatMap(({ fields }) => fields.map(([field]) => field)))];
+    };
     const methodsOf = (name: string): string[] => [...(view.types.get(name)?.methods.keys() ?? [])];
     return view
       .grainNames()
       .sort()
-      .map((name) => ({ name, methods: methodsOf(name) }));
+      .map((name) => ({ name, methods: methodsOf(name), indexes: indexesOf(name) }));
   }
 
   async locate(type: GrainTypeName, key: string): Promise<string | undefined> {

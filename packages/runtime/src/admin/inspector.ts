@@ -7,7 +7,6 @@ import {
   countOfKey,
   type DueEntry,
   isSystemType,
-  messageOf,
   NotFoundError,
   queryAfter,
   type ReminderSchedule,
@@ -35,6 +34,7 @@ import type {
   PageOptions,
   ReminderInfo,
 } from './admin-types.js';
+import { show, showFields } from './shown.js';
 
 const PAGE_ITEMS_MAX = 1_000;
 /** The due index also has runs, and grains with no reminder. A page passes over about so many. */
@@ -126,7 +126,9 @@ export class Inspector {
     const rows = head[1] === '' ? [] : await this.#client.peekRows(grain, key, query);
     const last = rows.length > limit ? rows[limit - 1]?.[0] : undefined;
     return {
-      items: rows.slice(0, limit).map(([row, it]) => [keyOfRow(head[0], row), this.#show(it)]),
+      items: rows
+        .slice(0, limit)
+        .map(([row, it]) => [keyOfRow(head[0], row), show(this.#client, it)]),
       cursor: last && Buffer.from(last, 'latin1').toString('base64url'),
     };
   }
@@ -140,7 +142,7 @@ export class Inspector {
       const facts = { id: ids[at] as string, from: nameOf(senderId), grain, key, method };
       return {
         ...facts,
-        args: this.#show(args),
+        args: show(this.#client, args),
         error: { name, message },
         failedAt: new Date(failedAt),
       };
@@ -153,17 +155,16 @@ export class Inspector {
   ): Promise<Pick<GrainInfo, 'version' | 'state' | 'collections' | 'reminders'>> {
     const [version, fields, inBody] = stored === undefined ? [] : unpackStoredGrain(stored);
     const all = [...mapFields(fields ?? [], (value) => value)];
-    const plain = all.flatMap(([name, it]) => (isHead(it) ? [] : [[name, this.#show(it)]]));
     const reminders = await readReminders(inBody, (rows) =>
       this.#client.peekRows(grain, key, rows),
     );
     return {
       version: version || undefined,
-      state: fields ? Object.fromEntries(plain) : undefined,
+      state: fields ? showFields(this.#client, fields) : undefined,
       collections: all.flatMap(([name, it]) => (isHead(it) ? describeCollection(name, it) : [])),
       reminders: reminders.map((reminder) => ({
         name: reminder[0],
-        schedule: this.#show(reminder[1]) as ReminderSchedule,
+        schedule: show(this.#client, reminder[1]) as ReminderSchedule,
         nextAt: new Date(firesAt(reminder)),
       })),
     };
@@ -178,16 +179,6 @@ export class Inspector {
       return [id, reminders.map((reminder) => ({ ...nameOf(id), ...reminder }))];
     });
     return new Map(await Promise.all(described));
-  }
-
-  #show(value: unknown): unknown {
-    try {
-      return value instanceof Uint8Array
-        ? this.#client.caller.roomyCodec.decode(value, this.#client)
-        : value;
-    } catch (error) {
-      return `(${messageOf(error)})`;
-    }
   }
 }
 

@@ -139,7 +139,7 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
     method: string,
     args: unknown[],
     options: SystemCallOptions = {},
-    kind?: 'wake' | 'deliver',
+    kind?: 'wake' | 'deliver' | 'delete',
   ): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const { callTimeoutMs } = this.settings;
@@ -156,7 +156,8 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
       if (needs !== undefined || prefer !== undefined) call.placing = { needs, prefer };
       call.signal = options.signal;
       call.waitsOnceSent = timeoutMs === Infinity && options.mustReachHost === true;
-      call.isRetryable = true;
+      // Sent again, it could erase what others have since been told is stored.
+      call.isRetryable = kind !== 'delete';
       call.resolve = resolve;
       call.reject = reject;
       this.begin(call, call.waitsOnceSent ? callTimeoutMs : timeoutMs);

@@ -7,6 +7,7 @@ import {
   DeactivatedError,
   type DeactivationReason,
   grainId,
+  type IndexEntry,
   ignore,
   isSystemType,
   LimitError,
@@ -48,7 +49,11 @@ export interface RecordType {
    * Throws if the record cannot be opened here. It may first name a successor, by `stop`.
    * It gives a promise only if it must read rows.
    */
-  activate(record: OpenRecord, stored: Uint8Array | undefined): Activation | Promise<Activation>;
+  activate(
+    record: OpenRecord,
+    stored: Uint8Array | undefined,
+    entries: readonly IndexEntry[],
+  ): Activation | Promise<Activation>;
 }
 
 /** The open records of one type. */
@@ -140,6 +145,11 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     return this.#waiting?.length ?? 0;
   }
 
+  /** While it loads: the first call that it will be given, wakes aside. */
+  get firstCall(): Incoming | undefined {
+    return this.#waiting?.find(({ isEnded, extras }) => !isEnded && extras?.kind !== 'wake');
+  }
+
   get hasUnsentMessages(): boolean {
     return this.#outbox?.isEmpty === false;
   }
@@ -210,7 +220,7 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     if (!type.isStateless) this.gate.open(silo.commits.nextToken(), -1);
     this.changed();
     try {
-      this.#serve(type.activate(this, undefined) as Activation);
+      this.#serve(type.activate(this, undefined, []) as Activation);
     } catch (error) {
       this.gate.lose();
       this.#close(undefined, error);
@@ -421,7 +431,7 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
       if (!this.isOpen) return;
       this.gate.open(claimed.token, claimed.number);
       this.#weigh(ACTIVATION_BYTES + (content?.length ?? 0));
-      const made = type.activate(this, content);
+      const made = type.activate(this, content, claimed.entries);
       activation = made instanceof Promise ? await made : made;
       if (!this.isOpen) return;
     } catch (error) {
@@ -436,7 +446,9 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
   }
 
   async #adopt({ deaths, body }: Claimed): Promise<Uint8Array | undefined> {
-    if (deaths >= QUARANTINE_AT_DEATHS && !this.#waiting?.some(liftsQuarantine)) {
+    const isLifted =
+      this.firstCall?.extras?.kind === 'delete' || this.#waiting?.some(liftsQuarantine);
+    if (deaths >= QUARANTINE_AT_DEATHS && !isLifted) {
       throw quarantinedError(this.id, this.label, deaths);
     }
     const envelope = unpackEnvelope(body);

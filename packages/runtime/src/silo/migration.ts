@@ -14,21 +14,19 @@ import {
 } from '#core';
 import { ClientServices } from '../client/extension-client.js';
 import { unpackEnvelope } from '../commit/envelope.js';
-import { bareRelease, type Claimed, claimOnce } from '../record/claim.js';
+import type { Claimed } from '../record/claim.js';
 import { DEAD_LETTER_TYPE } from '../record/outbox.js';
 import { QUARANTINE_AT_DEATHS } from '../record/probation.js';
 import { isQuarantineEntry, QUARANTINE_INDEX } from '../record/quarantine.js';
+import { Rewriter } from '../record/rewriter.js';
 import type { SiloParts } from '../record/silo-parts.js';
-import { plainEntries } from '../state/entries.js';
-import { unpackStoredGrain } from '../state/stored-grain.js';
+import { listName } from '../state/entries.js';
+import { listedGrainIn } from '../state/stored-grain.js';
 import { letterEntries } from '../system/dead-letter.js';
 
 /** A run had no room for a second entry, so a record of this type stood in the quarantine's list. */
 const STAND_IN_TYPE = '$quarantined';
 const PAGE_RECORDS = 1_000;
-/** A body may take 16 MiB. */
-const CLAIMS_AT_FIRST = 16;
-const CLAIMED_BYTES_TARGET = 16 * 1024 * 1024;
 const WAIT_MS = 100;
 const LOG_PERIOD_MS = 5_000;
 
@@ -75,45 +73,33 @@ export class Migration {
 
   /** Resolves to whether it has missed no record. */
   async #convertAll(): Promise<boolean> {
+    const rewriter = new Rewriter(this.#silo, () => false);
+    const isStandIn = ({ id }: RecordAddress): boolean => id.startsWith(`${STAND_IN_TYPE}/`);
     const standIns: RecordAddress[] = [];
-    let [count, width] = [0, CLAIMS_AT_FIRST];
+    let count = 0;
     let cursor: string | undefined;
     do {
       this.#log('The store is being migrated to format 2.', { records: count });
       const page = await this.#client.read((store) => store.scan(cursor, PAGE_RECORDS));
-      const records = page.records.filter(({ id }) => !id.startsWith(`${STAND_IN_TYPE}/`));
-      standIns.push(...page.records.filter(({ id }) => id.startsWith(`${STAND_IN_TYPE}/`)));
-      while (records.length > 0) {
-        const sizes = await Promise.all(records.splice(0, width).map((it) => this.#convert(it)));
-        if (sizes.includes(undefined)) return false;
-        const largest = Math.max(1, ...(sizes as number[]));
-        width = Math.min(4 * width, PAGE_RECORDS, Math.ceil(CLAIMED_BYTES_TARGET / largest));
-        count += sizes.length;
-      }
+      const records = page.records.filter((record) => !isStandIn(record));
+      if (!(await rewriter.rewrite(records, (...each) => this.#convert(...each)))) return false;
+      standIns.push(...page.records.filter(isStandIn));
+      count += records.length;
       cursor = page.cursor;
     } while (cursor !== undefined);
-    const gone = { body: new Uint8Array(0) };
-    for (const standIn of standIns) {
-      const claimed = await claimOnce(this.#silo, standIn);
-      if (!('token' in claimed)) return false;
-      await this.#silo.commits.apply(bareRelease(standIn, claimed, gone));
-    }
-    return true;
+    return rewriter.rewrite(standIns, () => ({ body: new Uint8Array(0) }));
   }
 
-  /** Resolves to the size of its body, if it is done. */
-  async #convert(record: RecordAddress): Promise<number | undefined> {
-    const claimed = await claimOnce(this.#silo, record);
-    if (!('token' in claimed)) return undefined;
+  async #convert(
+    record: RecordAddress,
+    claimed: Claimed,
+  ): Promise<{ entries: IndexEntry[]; deaths: number }> {
     const entries = entriesOf(record, claimed);
     if (await this.#hasStandIn(record, claimed)) {
       entries.push({ name: QUARANTINE_INDEX, key: countKey(Math.ceil(this.#silo.clock.now())) });
     }
     // Or silos that are killed as they migrate would count against it.
-    const deaths = entries.some(isQuarantineEntry) ? QUARANTINE_AT_DEATHS : 0;
-    const release = bareRelease(record, { ...claimed, deaths }, { entries, deaths });
-    const outcome = await this.#silo.commits.apply(release);
-    return outcome === 'done' ? (claimed.body?.length ?? 0) : undefined;
+    return { entries, deaths: entries.some(isQuarantineEntry) ? QUARANTINE_AT_DEATHS : 0 };
   }
 
   async #hasStandIn({ id }: RecordAddress, { deaths, entries }: Claimed): Promise<boolean> {
@@ -140,11 +126,9 @@ function entriesOf({ id }: RecordAddress, { body, entries }: Claimed): IndexEntr
   const { type } = splitGrainId(id);
   const kept = entries.filter(isQuarantineEntry);
   try {
-    const { content } = unpackEnvelope(body);
-    if (type === DEAD_LETTER_TYPE) return [...letterEntries(content), ...kept];
-    if (isSystemType(type) || content === undefined) return entries;
-    const [, fields, reminders] = unpackStoredGrain(content);
-    return (fields ?? reminders) === null ? kept : [...plainEntries(type), ...kept];
+    if (type === DEAD_LETTER_TYPE) return [...letterEntries(unpackEnvelope(body).content), ...kept];
+    if (isSystemType(type)) return entries;
+    return listedGrainIn(body) ? [{ name: listName(type, undefined), key: '' }, ...kept] : kept;
   } catch {
     // A damaged record fails its own calls, and must not keep the cluster from starting.
     return entries;

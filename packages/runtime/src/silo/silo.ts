@@ -39,6 +39,7 @@ import {
 import { Deadlocks } from '../turns/deadlock.js';
 import type { TurnParts } from '../turns/runner.js';
 import { Scheduler } from '../turns/scheduler.js';
+import { Backfill } from './backfill.js';
 import { extensionHost } from './extension-host.js';
 import { Housekeeping } from './housekeeping.js';
 import { Migration } from './migration.js';
@@ -65,6 +66,7 @@ export class SiloRuntime {
   readonly extensions = new Map<string, Extension>();
   readonly calls: SiloCalls;
   readonly poller: Poller;
+  readonly backfill: Backfill;
   readonly #housekeeping: Housekeeping;
   readonly #rebalancer: Rebalancer;
   readonly #grains: readonly GrainType[];
@@ -131,6 +133,7 @@ export class SiloRuntime {
     this.#rebalancer = rebalancer;
     this.#grains = grains;
     this.poller = new Poller(parts);
+    this.backfill = new Backfill(parts, records, grains);
     this.calls = new SiloCalls({
       ...parts,
       records,
@@ -174,6 +177,7 @@ export class SiloRuntime {
       this.#housekeeping.start();
       await this.#housekeeping.greetPeers(GREETING_TIMEOUT_MS, true);
       this.poller.start();
+      this.backfill.start();
       if (this.parts.settings.rebalances) this.#rebalancer.start();
       for (const extension of this.extensions.values()) await extension.start?.();
       log.info({ silo: this.id, address: this.#listener.address }, 'The silo has started.');
@@ -272,6 +276,7 @@ export class SiloRuntime {
     this.poller.stop();
     this.#housekeeping.stop();
     this.#rebalancer.stop();
+    this.backfill.stop();
     this.parts.membership.halt();
     this.parts.caller.close();
     this.#dropRecords();
@@ -311,7 +316,11 @@ export class SiloRuntime {
       startedAt: this.#startedAt,
       status: this.#status,
       types: this.#grains.map((type) => type.describe()),
-      capabilities: [...names, ...extensions.flatMap(([, { capabilities }]) => capabilities)],
+      capabilities: [
+        ...names,
+        ...this.#grains.flatMap(({ indexing }) => indexing.capabilities),
+        ...extensions.flatMap(([, { capabilities }]) => capabilities),
+      ],
       metadata: Object.fromEntries(extensions.map(([name, { metadata }]) => [name, metadata])),
     };
   }

@@ -12,6 +12,8 @@ import { type Collection, type CollectionHolder, stageRemoval } from './collecti
 import { bind, collectionIn, dropUnused, loadCollection } from './collection-fields.js';
 import { isHead } from './collection-rows.js';
 import type { Collections } from './collections.js';
+import { valueIn } from './defaults.js';
+import type { Indexing } from './entries.js';
 import { checkIndexable } from './index-keys.js';
 import { areSame, type InitialValues, isSame } from './initial-values.js';
 import type { StoredFields } from './stored-grain.js';
@@ -22,6 +24,7 @@ export interface Shape {
   readonly declaration: GrainDeclaration;
   readonly fields: readonly FieldDeclaration[];
   readonly initialValues: InitialValues;
+  readonly indexing: Indexing;
 }
 
 /** The user's object, and what binds the references in its fields. */
@@ -71,6 +74,7 @@ export class Fields {
       const field = fields[at] as FieldDeclaration;
       const last = this.snapshot[at];
       if (isHead(last)) {
+        if (field.isIndexed) checkIndexable(last, field.name);
         values[at] = this.#collection(field).takeHead();
         continue;
       }
@@ -86,6 +90,17 @@ export class Fields {
     throw new LimitError(
       `The state of this ${declaration.name} is ${sizeBytes} bytes, and the limit ` +
         `(limits.messageBytes) is ${sizeBytesMax}. Keep what grows in a StoredMap or a StoredLog.`,
+    );
+  }
+
+  get indexing(): Indexing {
+    return this.#shape.indexing;
+  }
+
+  /** As last saved. */
+  storedValue(storedName: string): unknown {
+    return this.#thaw(
+      this.snapshot[this.#shape.fields.findIndex((it) => it.storedName === storedName)],
     );
   }
 
@@ -197,9 +212,8 @@ export class Fields {
     return this.read();
   }
 
-  #get({ name, access }: FieldDeclaration): unknown {
-    const { object } = this.#holder;
-    return access ? access.get(object) : (object as Record<string, unknown>)[name];
+  #get(field: FieldDeclaration): unknown {
+    return valueIn(this.#holder.object, field);
   }
 
   #assignAll(values: unknown[], isWanted: (at: number) => boolean = () => true): void {

@@ -1,9 +1,11 @@
 // All that a grain stores, and what its turns have changed since the last save. Those changes join
 // a commit as one, or are dropped as one. It outlives the instances that an undo replaces.
 
+import type { IndexEntry } from '#core';
 import type { AppClock } from '../base/checked-clock.js';
 import type { OpenRecord } from '../record/open-record.js';
 import { Collections, type Keeper } from './collections.js';
+import { areSameEntries, NO_ENTRIES } from './entries.js';
 import type { FieldHolder, Fields } from './fields.js';
 import { areSame } from './initial-values.js';
 import { Markers } from './markers.js';
@@ -20,6 +22,8 @@ export class GrainState {
   #reminders: ReminderBook | undefined = undefined;
   #markers: Markers | undefined = undefined;
   #collections: Collections | undefined = undefined;
+  /** As the store has them, or soon will. */
+  #entries = NO_ENTRIES;
   /** Changes other than to fields, which are counted and so cannot cancel. */
   #stagedCount = 0;
   #isCleared = false;
@@ -141,13 +145,31 @@ export class GrainState {
     this.#record.setWake(at === Infinity ? undefined : at);
   }
 
+  /** The record's entries may have been made by another class, which this one then puts right. */
+  adoptEntries(stored: readonly IndexEntry[]): void {
+    this.#entries = stored;
+    if (this.#updateEntries() && this.fields.indexing.layout !== undefined) this.show();
+  }
+
   pack(version: number): Uint8Array | undefined {
+    this.#updateEntries();
     const reminders = this.#reminders?.pack() ?? null;
     const sweepAt = this.#markers?.sweepAt ?? null;
     const stored: StoredGrain = [version, this.fields.pack(), reminders, sweepAt];
     const litter = this.#collections?.litter.ranges;
     if (litter?.length) stored[4] = { litter };
     return packStoredGrain(stored);
+  }
+
+  /** Returns whether they have changed. */
+  #updateEntries(): boolean {
+    const { fields } = this;
+    const isStored = fields.isStored || this.#reminders?.isEmpty === false;
+    const entries = isStored ? fields.indexing.entriesOf(fields) : NO_ENTRIES;
+    const hasChanged = !areSameEntries(entries, this.#entries);
+    this.#entries = entries;
+    if (hasChanged) this.#record.gate.next().entries = entries;
+    return hasChanged;
   }
 
   #settleStaged(isKept: boolean): void {

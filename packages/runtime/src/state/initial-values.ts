@@ -22,22 +22,11 @@ export class InitialValues {
   /** Two instances may well agree on a die's roll or on today's date, so the first is watched. */
   construct<Instance>(type: new () => Instance): Instance {
     if (this.#first !== undefined) return new type();
-    const [realDate, realRandom] = [Date, Math.random];
-    const drawn = <Result>(result: Result, isDraw = true): Result => {
-      if (isDraw) this.onDraw();
-      return result;
+    const drawn = (value: number): number => {
+      this.onDraw();
+      return value;
     };
-    globalThis.Date = new Proxy(realDate, {
-      apply: (target) => drawn(target()),
-      construct: (...all) => drawn(Reflect.construct(...all), all[1].length === 0),
-      get: (target, name) => drawn(Reflect.get(target, name), name === 'now'),
-    });
-    Math.random = (): number => drawn(realRandom());
-    try {
-      return new type();
-    } finally {
-      [globalThis.Date, Math.random] = [realDate, realRandom];
-    }
+    return withDraws(drawn, drawn, () => new type());
   }
 
   /** A shared copy of `frozen`, if that is known to be what every instance starts with. */
@@ -53,6 +42,28 @@ export class InitialValues {
     }
     this.#isVarying ||= !areSame(frozen, this.#first);
     return this.#isVarying ? undefined : this.#first;
+  }
+}
+
+/** While `work` runs, each reading of the time and each random number goes through these. */
+export function withDraws<Result>(
+  time: (real: number) => number,
+  chance: (real: number) => number,
+  work: () => Result,
+): Result {
+  const [realDate, realRandom] = [Date, Math.random];
+  const now = (): number => time(realDate.now());
+  globalThis.Date = new Proxy(realDate, {
+    apply: () => new realDate(now()).toString(),
+    construct: (target, args, type) =>
+      Reflect.construct(target, args.length ? args : [now()], type),
+    get: (target, name) => (name === 'now' ? now : Reflect.get(target, name)),
+  });
+  Math.random = (): number => chance(realRandom());
+  try {
+    return work();
+  } finally {
+    [globalThis.Date, Math.random] = [realDate, realRandom];
   }
 }
 

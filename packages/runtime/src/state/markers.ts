@@ -4,6 +4,7 @@
 
 import { ignore, packRecord, partitionOf, type Row, unpackRecord } from '#core';
 import type { AppClock } from '../base/checked-clock.js';
+import { pagesOf } from '../commit/rows.js';
 import type { Claim } from '../extension.js';
 import type { OpenRecord } from '../record/open-record.js';
 import { DELIVERY_LIFE_MS, messageRowKey } from '../record/outbox.js';
@@ -16,6 +17,11 @@ const NOTHING = new Uint8Array(1);
 
 /** Twice a delivery's life, which leaves room for clocks that disagree. */
 export const STREAM_REVIEW_MS = 2 * DELIVERY_LIFE_MS;
+
+/** In place of a hash of the arguments: the try was revoked, so no copy that comes later matches. */
+export const REVOKED = '';
+/** Likewise: the call ran, and its grain has since been deleted. */
+export const ERASED = '-';
 
 export type CallMarker = [
   reviewAt: number,
@@ -42,11 +48,12 @@ export class Markers {
   /** `undefined` if there are none. */
   sweepAt: number | undefined;
   isSweeping = false;
-  readonly #record: Pick<OpenRecord, 'rows' | 'read' | 'changed'>;
+  readonly #record: Pick<OpenRecord, 'rows' | 'read' | 'changed' | 'whenDurable'>;
   readonly #onSweepAt: () => void;
   /** Those who wait for each lock that is held. */
   readonly #locks = new Map<string, (() => void)[]>();
   #earliestWhileSweeping = Infinity;
+  #sweeping: Promise<void> | undefined;
 
   constructor(record: OpenRecord, onSweepAt: () => void) {
     this.#record = record;
@@ -92,8 +99,26 @@ export class Markers {
 
   sweepIfDue(clock: AppClock): boolean {
     const isDue = (this.sweepAt ?? Infinity) <= clock.now();
-    if (isDue && !this.isSweeping) this.#sweep(clock).catch(ignore);
+    if (isDue && !this.isSweeping) this.#sweeping = this.#sweep(clock).catch(ignore);
     return isDue;
+  }
+
+  /** Takes no lock, as calls that wait behind the deletion hold some. No turn or sweep may start. */
+  async eraseOutcomes(): Promise<void> {
+    const { rows } = this.#record;
+    await this.#sweeping;
+    for await (const page of pagesOf((it) => rows.list(it), {
+      from: 'k/',
+      to: 'k0',
+      limit: Infinity,
+    })) {
+      for (const [key, row] of page) {
+        const marker = unpackRecord(rows.unconfirmed(key) ?? row) as CallMarker;
+        if (marker[1] === REVOKED || marker[1] === ERASED) continue;
+        rows.put(key, packRecord(marker.with(1, ERASED).with(3, undefined)));
+      }
+      await new Promise<void>((resolve) => this.#record.whenDurable(resolve));
+    }
   }
 
   async #sweep(clock: AppClock): Promise<void> {

@@ -1,6 +1,7 @@
 // What a user's grain stores in its record.
 
 import { IncompatibleError, packRecord, type Recurrence, type RowRange, unpackRecord } from '#core';
+import { unpackEnvelope } from '../commit/envelope.js';
 
 /** Names and values, in turn. Each value is a primitive, an encoded value or a collection's head. */
 export type StoredFields = unknown[];
@@ -54,6 +55,13 @@ export function packStoredGrain(record: StoredGrain): Uint8Array | undefined {
   return (record[1] ?? record[2] ?? record[3] ?? record[4]) == null
     ? undefined
     : packRecord(record);
+}
+
+/** What a record's body holds, if it is of a grain that is listed: one with fields or reminders. */
+export function listedGrainIn(body: Uint8Array | undefined): StoredGrain | undefined {
+  const { content } = unpackEnvelope(body);
+  const stored = content && unpackStoredGrain(content);
+  return (stored?.[1] ?? stored?.[2]) == null ? undefined : stored;
 }
 
 export function unpackStoredGrain(bytes: Uint8Array): StoredGrain {

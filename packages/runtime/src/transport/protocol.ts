@@ -53,7 +53,7 @@ export type Refusal = (typeof Answer)['redirect' | 'unknown'];
 /** What few calls have. */
 export interface CallExtras {
   /** Other than a method call: a wake, durable messages, a stream's next item, and so on. */
-  kind?: 'wake' | 'deliver' | 'revoke' | 'next' | 'close' | SubscriptionKind;
+  kind?: 'wake' | 'deliver' | 'revoke' | 'delete' | 'next' | 'close' | SubscriptionKind;
   headers?: Headers;
   /** Left out for a client. */
   source?: CallSource;
