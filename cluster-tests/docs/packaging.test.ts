@@ -18,6 +18,7 @@ import { build } from 'esbuild';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { spawnWindrow } from '../support/cli.js';
 import { codeBlocksOf, compile, root } from '../support/code-blocks.js';
+import { startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 
 const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
@@ -210,6 +211,16 @@ test('bundles start on Redis, and each reads what the ones before it stored', as
     const { start } = await bundle(format, isExperimental, options);
     const expected = { cents: index + 1, refusals: ['NonRetryableError'], hasPage: true };
     expect(await start(redis.url)).toEqual(expected);
+  }
+});
+
+test('bundles start on PostgreSQL, in a schema that the command has printed', async () => {
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.stop());
+  await postgres.query(await run(join(app, 'node_modules/.bin/windrow'), ['schema']));
+  for (const [index, format] of (['esm', 'cjs'] as const).entries()) {
+    const { start } = await bundle(format, false);
+    expect(await start(postgres.url)).toMatchObject({ cents: index + 1 });
   }
 });
 

@@ -171,6 +171,18 @@ test('a crash and lost replies lose nothing, though the server does not commit s
   expect(await applyUntilKnown(writer, [commit('last', 2)])).toEqual(['done']);
 });
 
+test('another server behind the same connection counts as a reconnect', async () => {
+  const { store } = await join('a');
+  let reconnectCount = 0;
+  store.onReconnect(() => reconnectCount++);
+  // To the store, a table that is written anew is a new life of the server.
+  await postgres.query('vacuum full windrow.write_counts');
+  await join('b');
+  await store.membership.read();
+  await store.membership.read();
+  expect(reconnectCount).toBe(1);
+});
+
 test('a connection that has gone silent is given up, with the idle ones beside it', async () => {
   const way = await forThisTest(startProxy(postgres.port));
   const { store, incarnation } = await join('a', `${postgresUrl(way)}?application_name=silent`);

@@ -64,7 +64,6 @@ export class Connections {
       client = (await this.#pools[purpose].connect()) as pg.PoolClient & pg.Client;
       this.#busy.set(client, undefined);
       const { rows } = await client.query({ text, values: values ?? [], rowMode: 'array' });
-      // As when a commit stops waiting for its standby.
       const warning = this.#busy.get(client);
       if (warning !== undefined) throw new Error(warning);
       this.#markUp();
@@ -79,6 +78,10 @@ export class Connections {
     } finally {
       if (client) this.#busy.delete(client);
     }
+  }
+
+  announceReconnect(): void {
+    for (const listener of this.reconnectListeners) listener();
   }
 
   /** It waits for no server, which may be frozen. */
@@ -97,8 +100,9 @@ export class Connections {
     client.on('end', () => this.#clients.delete(client));
     // TLS can raise a second error, which would end the process.
     for (const emitter of [client, socket]) emitter.on('error', ignore);
-    client.on('notice', ({ severity, message }) => {
-      if (this.#busy.has(client) && severity !== 'NOTICE') this.#busy.set(client, message);
+    // A commit that stops waiting for its standby succeeds all the same, with only this warning.
+    client.on('notice', ({ routine, message }) => {
+      if (routine === 'SyncRepWaitForLSN') this.#busy.set(client, message);
     });
     socket.setTimeout(SILENCE_MS[purpose]).on('timeout', () => {
       if (!this.#busy.has(client)) return;
@@ -111,7 +115,7 @@ export class Connections {
     if (this.#state !== 'closed') this.#state = 'up';
     if (!isBack) return;
     this.#log.info(`Connected to ${this.label} again.`);
-    for (const listener of this.reconnectListeners) listener();
+    this.announceReconnect();
   }
 
   #markDown(): void {

@@ -10,6 +10,7 @@ export class Routines {
   readonly clusterName: string;
   readonly #connections: Connections;
   readonly #cluster: string;
+  readonly #lives = new Set<string>();
   #hasSchema: boolean;
 
   constructor(connections: Connections, clusterName: string, hasSchema: boolean) {
@@ -27,10 +28,14 @@ export class Routines {
 
   /** `checked`: what the store was found to have, before the write that this text counts. */
   note(epoch: string, text: string | null | undefined, checked?: Sighting[]): void {
+    const knownCount = this.#lives.size;
     for (const sighting of text ? text.split(',') : []) {
       const [lane, life = '', count] = sighting.split(' ');
       this.witness.note(epoch, [Number(lane), life, Number(count)], checked);
+      this.#lives.add(life);
     }
+    // Behind a pooler, or after a restore, the server changes with no connection lost.
+    if (knownCount > 0 && this.#lives.size > knownCount) this.#connections.announceReconnect();
   }
 
   async write(purpose: Purpose, procedure: string, values: unknown[]): Promise<TextRow> {

@@ -111,7 +111,7 @@ function serverEndpoint(target: RedisUrlTarget): Endpoint {
   ) {
     throw new ConfigurationError(
       "The store's URL must look like redis://user:password@host:6379/0, or rediss:// for TLS, " +
-        'with no query. Percent-encode any of "@:/?#%" in the password.',
+        'with no query; or start with postgres://. Percent-encode any of "@:/?#%" in the password.',
     );
   }
   const address = hostAndPortOf(url, DEFAULT_PORT);
