@@ -114,9 +114,56 @@ test('a one-shot that keeps throwing becomes a dead letter, which can be redrive
   await cluster.advance('1d');
   const [letter] = await admin.deadLetters();
   expect([ticks.length, letter?.method]).toEqual([10, 'onReminder']);
+  expect(letter?.args).toEqual(['r', START, { after: 0, data: 'kept' }]);
   await admin.redrive(letter?.id as string);
   await cluster.settle();
   expect((await stored())?.items).toEqual(['kept']);
+});
+
+test('a failing reminder counts its attempts over its due times, until a tick succeeds', async () => {
+  let isBroken = true;
+  const { actor, admin, cluster, ticks } = await startRecording({
+    onReminder: () => isBroken && fail(`Tick ${ticks.length}.`),
+  });
+  await actor.run(set({ every: '10s' }));
+  await cluster.advance('35s');
+  await admin.deactivate(Actor, 'a');
+  const failure = { attempts: 17, error: { name: 'Error', message: 'Tick 17.' } };
+  expect((await admin.reminders()).items).toMatchObject([{ failure }]);
+  isBroken = false;
+  await cluster.advance('10s');
+  expect((await admin.inspect(Actor, 'a')).reminders).toMatchObject([{ failure: undefined }]);
+});
+
+test('pages of reminders are in due order, whichever grains have them and whoever pages', async () => {
+  const { admin, client, cluster } = await start({ silos: 2 });
+  const all: [seconds: number, key: string, name: string][] = [];
+  for (const grain of range(30)) {
+    // A keyed call gives its grain a wake time that may come before any of its reminders.
+    const options = grain % 4 === 0 ? { idempotencyKey: 'k' } : {};
+    const own = range(grain === 7 ? 90 : grain % 5).map((n) => {
+      const seconds = 40_000 * (1 + ((grain * 7 + n * n * 3) % 11));
+      all.push([seconds, `g${grain + 10}`, `r${n + 10}`]);
+      return set({ at: at(seconds) }, `r${n + 10}`);
+    });
+    for (const each of own) await client.grain(Actor, `g${grain + 10}`).run(each);
+    await client.grain(Actor, `g${grain + 10}`, options).add();
+  }
+  all.sort((a, b) => a[0] - b[0] || `${a}`.localeCompare(`${b}`));
+  for (const admins of [[admin], cluster.silos.map((silo) => silo.admin)]) {
+    for (const limit of [1, 7, all.length]) {
+      const listed: unknown[] = [];
+      let cursor: string | undefined;
+      for (let turn = 0; turn === 0 || cursor !== undefined; turn++) {
+        const page = await admins[turn % admins.length]?.reminders({ limit, cursor });
+        expect(page?.items).toHaveLength(Math.min(limit, all.length - listed.length));
+        for (const { nextAt, key, name } of page?.items ?? [])
+          listed.push([secondsOf(nextAt), key, name]);
+        cursor = page?.cursor;
+      }
+      expect(listed).toEqual(all);
+    }
+  }
 });
 
 test('what a handler does to its own reminder stands, also before a save()', async () => {

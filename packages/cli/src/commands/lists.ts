@@ -1,6 +1,7 @@
 // `windrow silos` and `windrow reminders`.
 
 import type { Command } from 'commander';
+import { maskText } from '#core';
 import type { ReminderInfo, SiloInfo } from '#windrow';
 import { defineClientCommand, jsonFlag, type PageFlags, pageFlags } from '../connection.js';
 import { brief, type Columns, printPage } from '../output.js';
@@ -20,6 +21,9 @@ const REMINDER_COLUMNS: Columns<ReminderInfo> = {
   KEY: (reminder) => reminder.key,
   NAME: (reminder) => reminder.name,
   SCHEDULE: (reminder) => brief(reminder.schedule),
+  FAILING: ({ failure }) =>
+    failure &&
+    brief(maskText(`attempt ${failure.attempts}: ${failure.error.name}: ${failure.error.message}`)),
 };
 
 export function addSilos(program: Command): void {
@@ -32,8 +36,7 @@ export function addSilos(program: Command): void {
 export function addReminders(program: Command): void {
   const command = program
     .command('reminders')
-    .summary('list reminders, soonest first')
-    .description('Lists reminders, by when each grain is next due. --limit counts grains.');
+    .description('list reminders, soonest first, and why any is failing');
   defineClientCommand<PageFlags>(
     command,
     pageFlags(),

@@ -7,13 +7,15 @@ import {
   type ReminderSchedule,
   type Tick,
 } from '#core';
-import { ATTEMPTS_MAX, retryDelayMs } from '../record/outbox.js';
+import { ATTEMPTS_MAX, reasonOf, retryDelayMs } from '../record/outbox.js';
 import { firesAt, type StoredReminder } from '../state/stored-grain.js';
 import { type Failure, makeTurn, type Turn } from '../turns/turn.js';
 import type { GrainParts, Receiver } from './parts.js';
 
 /** The method of a message that brings a dead tick back. No class can have it. */
 export const TICK_METHOD = 'onReminder';
+
+const REASON_LENGTH_MAX = 500;
 
 export function fireDue(grain: Receiver): void {
   const book = grain.state.reminders;
@@ -104,6 +106,10 @@ function advance(grain: Receiver, reminder: StoredReminder, tick: Tick, failure?
     const backOffUntil = Math.ceil(silo.clock.now() + retryDelayMs(tick.attempt));
     const retryAt = Math.min(backOffUntil, nextAt ?? Infinity);
     next = [name, schedule, recurrence, dueAt, tick.attempt, retryAt, tick.missed];
+    next[7] = [
+      (reminder[7]?.[0] ?? reminder[4]) + 1,
+      ...reasonOf(failure.error, REASON_LENGTH_MAX),
+    ];
   }
   state.reminders.put(name, next);
   record.changed();

@@ -59,7 +59,7 @@ export interface GrainInfo extends GrainName {
   state: Record<string, unknown> | undefined;
   /** The fields that `state` leaves out. */
   collections: CollectionInfo[];
-  reminders: Reminder[];
+  reminders: ReminderState[];
 }
 
 export type CollectionInfo =
@@ -67,12 +67,18 @@ export type CollectionInfo =
 
 export interface CollectionPageOptions extends PageOptions, MapListOptions {}
 
-export interface ReminderInfo extends GrainName, Reminder {}
+export interface ReminderState extends Reminder {
+  /** Set while its ticks throw: how many have in a row, and the last error. */
+  failure: { attempts: number; error: DeadLetter['error'] } | undefined;
+}
+
+export interface ReminderInfo extends GrainName, ReminderState {}
 
 export interface DeadLetter extends GrainName {
   id: string;
   from: GrainName;
   method: string;
+  /** Of a tick: its reminder's name, its due time and its schedule. */
   args: unknown;
   error: { name: string; message: string };
   failedAt: Date;
@@ -115,7 +121,7 @@ export interface Admin<Info = SiloInfo, Stats = SiloStats> {
   deactivate(type: GrainTypeName, key: string): Promise<void>;
   /** Resolves when the grain is active on that silo. */
   migrate(type: GrainTypeName, key: string, siloId: string): Promise<void>;
-  /** Grains' reminders, by when each grain is next due. `limit` counts grains. */
+  /** Grains' reminders, soonest first. A page is short if very many runs and grains wake among them. */
   reminders(options?: PageOptions): Promise<Page<ReminderInfo>>;
   /** All of them, newest first. */
   deadLetters(): Promise<DeadLetter[]>;

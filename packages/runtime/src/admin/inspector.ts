@@ -1,12 +1,10 @@
 // Reads what grains have stored, a page at a time, without activating them.
 
 import {
-  ALL_PARTITIONS,
   checkOptionNames,
   countKey,
   countOfKey,
   type DueEntry,
-  isSystemType,
   NotFoundError,
   queryAfter,
   type ReminderSchedule,
@@ -14,6 +12,7 @@ import {
   toWholeNumber,
   ValidationError,
 } from '#core';
+import { TICK_METHOD } from '../activation/ticks.js';
 import type { ClientServices } from '../client/extension-client.js';
 import { unpackEnvelope } from '../commit/envelope.js';
 import { rowsAfter } from '../commit/rows.js';
@@ -22,7 +21,12 @@ import { DEAD_LETTER_TYPE } from '../record/outbox.js';
 import { QUARANTINE_INDEX } from '../record/quarantine.js';
 import { type Head, isHead, keyOfRow, queryFor } from '../state/collection-rows.js';
 import { readReminders } from '../state/reminders.js';
-import { firesAt, mapFields, unpackStoredGrain } from '../state/stored-grain.js';
+import {
+  firesAt,
+  mapFields,
+  type StoredReminder,
+  unpackStoredGrain,
+} from '../state/stored-grain.js';
 import { DEAD_LETTER_INDEX, unpackLetter } from '../system/dead-letter.js';
 import type {
   CollectionInfo,
@@ -33,44 +37,37 @@ import type {
   Page,
   PageOptions,
   ReminderInfo,
+  ReminderState,
 } from './admin-types.js';
+import { ReminderWalk } from './reminder-walk.js';
 import { show, showFields } from './shown.js';
 
 const PAGE_ITEMS_MAX = 1_000;
-/** The due index also has runs, and grains with no reminder. A page passes over about so many. */
-const DUE_ENTRIES_MAX = 10_000;
+/** A caller that pages on so soon goes on with what was read, and does not read it again. */
+const WALK_KEPT_MS = 2_000;
 
 export class Inspector {
   readonly #client: ClientServices;
+  #lastWalk: { walk: ReminderWalk; cursor: string; until: number } | undefined;
 
   constructor(client: ClientServices) {
     this.#client = client;
   }
 
   async reminders(options: PageOptions = {}): Promise<Page<ReminderInfo>> {
-    const { limit, after: start } = checkPage(options);
-    const grains: ReminderInfo[][] = [];
-    const pageUpTo = (last?: Pick<DueEntry, 'at' | 'id'>): Page<ReminderInfo> => ({
-      items: grains.flat().sort((a, b) => a.nextAt.getTime() - b.nextAt.getTime()),
-      cursor: last && cursorOf(last.at, last.id),
-    });
-    let after = start && { at: start.score, id: start.id };
-    for (let readCount = 0; readCount < DUE_ENTRIES_MAX; ) {
-      const size = Math.min(PAGE_ITEMS_MAX, limit + 1 + readCount);
-      const until = Number.MAX_SAFE_INTEGER;
-      const query = { partitions: ALL_PARTITIONS, until, after, limit: size };
-      const entries = await this.#client.read((store) => store.readDue(query));
-      const found = await this.#remindersOf(entries.filter(({ id }) => !isSystemType(id)));
-      for (const entry of entries) {
-        const reminders = found.get(entry.id) ?? [];
-        if (reminders.length > 0 && grains.length === limit) return pageUpTo(after);
-        if (reminders.length > 0) grains.push(reminders);
-        after = entry;
-      }
-      if (entries.length < size) return pageUpTo();
-      readCount += size;
-    }
-    return pageUpTo(after);
+    const limit = limitOf(options);
+    const { cursor } = options;
+    const { systemClock } = this.#client;
+    const last = this.#lastWalk;
+    this.#lastWalk = undefined;
+    const goesOn = cursor && cursor === last?.cursor && systemClock.monotonic() < last.until;
+    const walk = goesOn
+      ? last.walk
+      : new ReminderWalk(this.#client, (entries) => this.#remindersOf(entries), cursor);
+    const page = await walk.page(limit);
+    const until = systemClock.monotonic() + WALK_KEPT_MS;
+    if (page.cursor !== undefined) this.#lastWalk = { walk, cursor: page.cursor, until };
+    return page;
   }
 
   async deadLetters(): Promise<DeadLetter[]> {
@@ -142,7 +139,7 @@ export class Inspector {
       const facts = { id: ids[at] as string, from: nameOf(senderId), grain, key, method };
       return {
         ...facts,
-        args: show(this.#client, args),
+        args: method === TICK_METHOD ? this.#showTick(args) : show(this.#client, args),
         error: { name, message },
         failedAt: new Date(failedAt),
       };
@@ -162,12 +159,24 @@ export class Inspector {
       version: version || undefined,
       state: fields ? showFields(this.#client, fields) : undefined,
       collections: all.flatMap(([name, it]) => (isHead(it) ? describeCollection(name, it) : [])),
-      reminders: reminders.map((reminder) => ({
-        name: reminder[0],
-        schedule: show(this.#client, reminder[1]) as ReminderSchedule,
-        nextAt: new Date(firesAt(reminder)),
-      })),
+      reminders: reminders.map((reminder) => this.#describeReminder(reminder)),
     };
+  }
+
+  #describeReminder(reminder: StoredReminder): ReminderState {
+    const [attempts, name = '', message = ''] = reminder[7] ?? [];
+    return {
+      name: reminder[0],
+      schedule: show(this.#client, reminder[1]) as ReminderSchedule,
+      nextAt: new Date(firesAt(reminder)),
+      failure: attempts === undefined ? undefined : { attempts, error: { name, message } },
+    };
+  }
+
+  /** The last of a dead tick's arguments is its schedule, which is still encoded. */
+  #showTick(encoded: Uint8Array): unknown {
+    const args = show(this.#client, encoded);
+    return Array.isArray(args) ? args.map((arg) => show(this.#client, arg)) : args;
   }
 
   /** By the grain's id. */
@@ -195,12 +204,16 @@ function cursorOf(score: number, id: string): string {
   return `${score}.${Buffer.from(id).toString('base64url')}`;
 }
 
+function limitOf(options: PageOptions): number {
+  checkOptionNames(options, ['limit', 'cursor'], 'a page');
+  return Math.min(PAGE_ITEMS_MAX, toWholeNumber(options.limit ?? 100, 'limit'));
+}
+
 function checkPage(options: PageOptions): {
   limit: number;
   after: { score: number; id: string } | undefined;
 } {
-  checkOptionNames(options, ['limit', 'cursor'], 'a page');
-  const limit = Math.min(PAGE_ITEMS_MAX, toWholeNumber(options.limit ?? 100, 'limit'));
+  const limit = limitOf(options);
   if (options.cursor === undefined) return { limit, after: undefined };
   const [, score, id] = /^(\d{1,16})\.([\w-]+)$/.exec(options.cursor) ?? [];
   if (id === undefined) throw new ValidationError('That cursor is not one that a page gave.');

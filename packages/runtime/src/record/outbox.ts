@@ -84,6 +84,12 @@ export function retryDelayMs(attempts: number): number {
   return backoffMs(attempts, 250, 60_000);
 }
 
+/** An error, as it is stored for an operator to read. */
+export function reasonOf(error: unknown, lengthMax: number): [name: string, message: string] {
+  const cut = (text: unknown): string => `${text}`.slice(0, lengthMax).toWellFormed();
+  return [cut(error instanceof Error ? error.name : 'Error'), cut(messageOf(error))];
+}
+
 export function messageRowKey(sequence: number): string {
   return `m/${sequence.toString(36).padStart(11, '0')}`;
 }
@@ -161,8 +167,7 @@ export class Outbox {
     const details = { err: error, from: id, to: grainId(type, key), method };
     log.error(details, 'A message has used its attempts, and is now a dead letter.');
     counters.deadLetters += 1;
-    const name = error instanceof Error ? error.name : 'Error';
-    const reason = [name, messageOf(error)].map((it) => `${it}`.slice(0, 10_000).toWellFormed());
+    const reason = reasonOf(error, 10_000);
     const letter = [id, type, key, method, args, headers, placing, reason, clock.now()];
     this.add({
       type: DEAD_LETTER_TYPE,

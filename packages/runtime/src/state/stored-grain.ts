@@ -17,6 +17,8 @@ export type StoredReminder = [
   attempts: number,
   retryAt: number,
   missed: number,
+  /** Counted since the last tick that succeeded, over any number of due times. */
+  failure?: [attempts: number, name: string, message: string],
 ];
 
 export type StoredGrain = [
