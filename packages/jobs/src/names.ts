@@ -36,7 +36,8 @@ export function parkedShelf(priority: number): ParkedShelf {
 }
 
 /** A status, split further: runs left for any silo to take, and those that retention spares. */
-export type Shelf = RunStatus | ParkedShelf | 'succeeded+' | 'canceled+' | 'failed+' | 'alias';
+export type Shelf =
+  RunStatus | ParkedShelf | 'succeeded+' | 'canceled+' | 'failed+' | 'alias' | 'deleted';
 
 export function shelvesOf(status: RunStatus): Shelf[] {
   if (status === 'pending') return [status, 'parked+', 'parked', 'parked-'];
@@ -45,6 +46,11 @@ export function shelvesOf(status: RunStatus): Shelf[] {
 
 export function indexName(job: string, shelf: Shelf): string {
   return `run/${job}/${shelf}`;
+}
+
+/** The failed children of one generation of a run, by step. */
+export function failedChildrenIndex(nonce: string): string {
+  return `failed/${nonce}`;
 }
 
 /** What follows `prefix` in each capability that has it, sorted. */

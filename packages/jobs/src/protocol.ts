@@ -34,6 +34,17 @@ export function isFoundByKey(
 /** A step of another run. `round` rises each time that a resume does the step again. */
 export type Asker = [runId: string, nonce: string, step: number, round: number];
 
+/** The other end of a rerun, or of a fork from that index, which took so many steps along. */
+export type Link = [runId: string, from: number | undefined, steps?: number];
+
+export interface SuccessionOrder {
+  runId: string;
+  /** For a fork. */
+  from: number | undefined;
+  /** The caller saw the run as failed in this attempt. */
+  failedAttempt?: number;
+}
+
 export interface RunSpec extends StartOptions {
   job: string;
   input: Encoded;
@@ -48,6 +59,9 @@ export interface RunSpec extends StartOptions {
   isUnattended?: true;
   /** The parent was canceled before this run could start. */
   isCanceled?: true;
+  origin?: Link;
+  /** Of a fork: its first entries, packed. */
+  history?: Uint8Array;
   /** From a debounce key: its record, and the number of this batch of its triggers. */
   debounced?: [record: string, serial: number];
   /** The run of that key which must end first. */
@@ -64,7 +78,13 @@ export function idOf(started: Started): string {
   return typeof started === 'string' ? started : started[0];
 }
 
-export type Outcome = [status: 'succeeded' | 'failed' | 'canceled', value: Encoded, job: string];
+/** Of a failure, `owner` is the nonce of the run's parent, or empty. */
+export type Outcome = [
+  status: 'succeeded' | 'failed' | 'canceled',
+  value: Encoded,
+  job: string,
+  owner?: string,
+];
 
 /**
  * How a caller waits for the outcome. A subscriber is answered with `undefined` if the run takes

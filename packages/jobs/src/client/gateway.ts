@@ -23,6 +23,12 @@ export function noSuchRun(runId: string): NotFoundError {
   );
 }
 
+export function deletedRun(runId: string): NotFoundError {
+  return new NotFoundError(
+    `Run "${runId}" was deleted. Its id stays taken for its job's "retention.age", so that a late start does not run it again.`,
+  );
+}
+
 export function neverHosted(what: string, name: string, names: string[]): NotFoundError {
   const hint = suggest(name, names) || ` Pass it to startSilo() in "${what}s".`;
   return new NotFoundError(
@@ -94,14 +100,20 @@ export class Gateway {
   }
 
   /** Gives a run that is on its way a moment to arrive. An alias leads to its run. */
-  async read(runId: string, withValues = false): Promise<[runId: string, record: RunRecord]> {
+  async find(runId: string): Promise<[runId: string, record: RunRecord]> {
     let [record] = await this.peek([runId]);
     if (!record && this.client.silos().length > 0) {
       await this.call(runId, 'exists', []);
       [record] = await this.peek([runId]);
     }
     if (!record) throw noSuchRun(runId);
-    if (record.aliasOf !== undefined) return this.read(record.aliasOf, withValues);
+    return record.aliasOf === undefined ? [runId, record] : this.find(record.aliasOf);
+  }
+
+  /** The same, but the marker of a deleted run counts as no run. */
+  async read(givenId: string, withValues = false): Promise<[runId: string, record: RunRecord]> {
+    const [runId, record] = await this.find(givenId);
+    if (record.deletion) throw deletedRun(runId);
     if (withValues) await readValues(record, this.rowsOf(runId));
     return [runId, record];
   }

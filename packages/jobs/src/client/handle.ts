@@ -3,11 +3,12 @@
 import { checkKey, checkOptionNames, toWholeNumber, ValidationError } from '#core';
 import { keyedToken } from '../history/events.js';
 import { DEDUPE, JOB_PREFIX, QUERY } from '../names.js';
-import type { CancelOrder, Encoded, RunSpec } from '../protocol.js';
-import { isUnresolved, statusOf } from '../stored/record.js';
+import type { CancelOrder, Encoded } from '../protocol.js';
 import type {
+  ForkOptions,
   HistoryEntry,
   HistoryOptions,
+  RerunOptions,
   RunHandle,
   RunInfo,
   SendOptions,
@@ -16,13 +17,22 @@ import type {
   WatchOptions,
 } from '../types/run.js';
 import { encode } from '../values.js';
+import { deleteRun } from './deletion.js';
 import { dedupeKey } from './gateway.js';
 import { readHistory } from './history.js';
-import { toInfo } from './info.js';
+import { readInfo } from './info.js';
 import { Follower } from './items.js';
 import type { Port, Work } from './port.js';
 import { checkSignal } from './requests.js';
+import { askForSuccessor, type Succession } from './succession.js';
 import { pollEvents } from './watch.js';
+
+function keyOf(options: SendOptions, what: string, ...otherNames: string[]): string | undefined {
+  checkOptionNames(options, ['idempotencyKey', ...otherNames], what);
+  const { idempotencyKey } = options;
+  if (idempotencyKey !== undefined) checkKey(idempotencyKey, `"idempotencyKey" of ${what}`);
+  return idempotencyKey;
+}
 
 export class Handle<Output, Item> implements RunHandle<Output, Item> {
   readonly #port: Port;
@@ -47,7 +57,7 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
 
   info(): Promise<RunInfo<Output>> {
     return this.#perform('info', [], async (gateway) => {
-      return toInfo(gateway.client, ...(await gateway.read(this.id, true))) as RunInfo<Output>;
+      return (await readInfo(gateway, ...(await gateway.read(this.id)))) as RunInfo<Output>;
     });
   }
 
@@ -106,9 +116,7 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
   send(event: string, payload?: unknown, options: SendOptions = {}): Promise<void> {
     return this.#port.attempt(() => {
       checkKey(event, "An event's name");
-      checkOptionNames(options, ['idempotencyKey'], 'send()');
-      const { idempotencyKey: key } = options;
-      if (key !== undefined) checkKey(key, '"idempotencyKey" of send()');
+      const key = keyOf(options, 'send()');
       const bytes = encode(this.#port.codec, payload, 'payload');
       return this.#perform('send', [event, payload], async (gateway, token) => {
         await gateway.call(this.id, 'event', [key ? keyedToken(event, key) : token, event, bytes]);
@@ -128,21 +136,22 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
     });
   }
 
-  rerun(): Promise<RunHandle<Output, Item>> {
-    const work: Work<string> = async (gateway, token) => {
-      const [runId, record] = await gateway.read(this.id, true);
-      const { job, input, priority, headers, tags } = record;
-      const spec: RunSpec = { job, input, priority, headers, tags };
-      // A run that failed before its first attempt may hold an input that its schema refused.
-      if (record.life.attempt > 0 || statusOf(record) !== 'failed') spec.isValidated = true;
-      // First, so that a resume cannot slip in between.
-      if (isUnresolved(record)) await gateway.call(runId, 'giveUp', []);
-      await gateway.start(token, spec, 'no', {});
-      return token;
-    };
-    const toHandle = (runId: string): RunHandle<Output, Item> =>
-      new Handle(runId, this.#port, true);
-    return this.#port.asOne(() => this.#perform('rerun', [], work), toHandle);
+  rerun(options: RerunOptions = {}): Promise<RunHandle<Output, Item>> {
+    return this.#replace('rerun', () => ({
+      from: undefined,
+      idempotencyKey: keyOf(options, 'rerun()'),
+    }));
+  }
+
+  fork(options: ForkOptions): Promise<RunHandle<Output, Item>> {
+    return this.#replace('fork', () => {
+      const idempotencyKey = keyOf(options ?? {}, 'fork()', 'from');
+      return { from: toWholeNumber(options?.from, '"from" of fork()', 0), idempotencyKey };
+    });
+  }
+
+  delete(): Promise<void> {
+    return this.#perform('delete', [], (gateway) => deleteRun(gateway, this.id));
   }
 
   startNow(): Promise<void> {
@@ -160,6 +169,16 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
       // The run asks for its key too, but a trigger that follows this call could overtake that.
       await gateway.client.call(DEDUPE, dedupeKey(job, dedupe), 'retake', [runId]);
     });
+  }
+
+  #replace(method: string, check: () => Succession): Promise<RunHandle<Output, Item>> {
+    const begin = (): Promise<string> => {
+      const order = check();
+      return this.#perform(method, order.from === undefined ? [] : [order.from], (gateway, token) =>
+        askForSuccessor(gateway, this.id, order, token),
+      );
+    };
+    return this.#port.asOne(begin, (runId) => new Handle(runId, this.#port, true));
   }
 
   #ask(name: string | undefined, args: unknown[]): Promise<unknown> {

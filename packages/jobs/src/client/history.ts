@@ -76,6 +76,8 @@ function describe(client: ExtensionClient, entry: Entry, nonce: string | undefin
     }
     case Tag.joined:
       return { type: 'joined', step: entry[2], runId: entry[3] };
+    case Tag.fork:
+      return { type: 'forked', runId: entry[2] };
     case Tag.resume:
       return { type: 'resumed', redo: entry[2] };
     default:

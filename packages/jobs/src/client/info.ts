@@ -2,21 +2,40 @@
 
 import { shownHeaders, userOf } from '#core';
 import type { ExtensionClient } from '#runtime/extension';
+import type { Link } from '../protocol.js';
 import {
   endOf,
   finishedAtOf,
   type RunRecord,
+  readValues,
   type StepSummary,
   statusOf,
 } from '../stored/record.js';
-import type { OpenStep, RunInfo } from '../types/run.js';
+import type { OpenStep, RunInfo, RunLink } from '../types/run.js';
 import { show } from '../values.js';
+import { countFailedChildren } from './children.js';
+import type { Gateway } from './gateway.js';
 
 function toDate(time: number | undefined): Date | undefined {
   return time === undefined ? undefined : new Date(time);
 }
 
-export function toInfo(client: ExtensionClient, id: string, run: RunRecord): RunInfo {
+function toLink([runId, from]: Link): RunLink {
+  return { runId, kind: from === undefined ? 'rerun' : 'fork', from };
+}
+
+export async function readInfo(gateway: Gateway, id: string, run: RunRecord): Promise<RunInfo> {
+  const counting = countFailedChildren(gateway, id, run);
+  const [failedChildren] = await Promise.all([counting, readValues(run, gateway.rowsOf(id))]);
+  return { ...toInfo(gateway.client, id, run), failedChildren };
+}
+
+/** All that the record itself says. */
+export function toInfo(
+  client: ExtensionClient,
+  id: string,
+  run: RunRecord,
+): Omit<RunInfo, 'failedChildren'> {
   const { phase, attempt, cancelReason } = run.life;
   const status = statusOf(run);
   // While a run is leaving, this holds what it has yet to end with, or its next input.
@@ -33,6 +52,8 @@ export function toInfo(client: ExtensionClient, id: string, run: RunRecord): Run
     isDurable: run.isDurable,
     attempt,
     parentId: run.parent?.[0],
+    origin: run.origin && toLink(run.origin),
+    successors: (run.successors ?? []).map(toLink),
     input: show(client, run.input),
     result: status === 'succeeded' ? outcome : undefined,
     error: status === 'succeeded' ? undefined : (outcome as Error | undefined),

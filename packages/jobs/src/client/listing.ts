@@ -1,4 +1,4 @@
-// Pages of runs, newest first: from the indexes, or for a parent's children, from its history.
+// Pages of runs, newest first: from the indexes, or those of a parent's children.
 
 import {
   checkKey,
@@ -13,20 +13,18 @@ import {
   toWholeNumber,
 } from '#core';
 import { indexName, JOB_PREFIX, RUN, STATUSES, shelvesOf } from '../names.js';
-import { type RunRecord, readValues, statusOf } from '../stored/record.js';
+import { type RunRecord, statusOf } from '../stored/record.js';
 import { checkTags, hasTags, tagIndexName, tagSets } from '../tags.js';
 import type { RunCounts, RunPage, RunPageOptions } from '../types/client.js';
 import type { Tags } from '../types/job.js';
 import type { RunInfo, RunStatus } from '../types/run.js';
+import { type Child, childrenOf } from './children.js';
 import type { Gateway } from './gateway.js';
-import { toInfo } from './info.js';
+import { readInfo } from './info.js';
 import { jobNameOf, toTime } from './requests.js';
 
 export const FILTER_NAMES = ['job', 'status', 'parentId', 'tags', 'from', 'to'];
 const PAGE_SIZE_MAX = 1000;
-const ENTRIES_PER_READ = 256;
-/** A filter that few children pass gives a short page, and not a long wait. */
-const READS_PER_PAGE_MAX = 16;
 
 type Query = {
   from: number | undefined;
@@ -114,20 +112,15 @@ async function readChildren(gateway: Gateway, query: Query, parentId: string): P
   const [parent] = await gateway.peek([parentId]);
   const aliasOf = parent?.aliasOf;
   if (aliasOf !== undefined) return readChildren(gateway, { ...query, parentId: aliasOf }, aliasOf);
-  const runs: RunInfo[] = [];
-  if (!parent?.history) return { runs, cursor: undefined };
-  const [first, end] = parent.history;
-  let to = query.after?.score ?? end;
-  for (let left = READS_PER_PAGE_MAX; left > 0 && to > first && runs.length < query.limit; left--) {
-    const from = Math.max(first, to - ENTRIES_PER_READ);
-    const steps = (await gateway.stepsOf(parentId, parent, from, to)) ?? [];
-    const found = steps.filter(([step]) => step.startsChild);
-    const taken = found.slice(runs.length - query.limit).reverse();
-    to = taken.length < found.length ? (taken.at(-1)?.[1] as number) : from;
-    const runIds = taken.map(([step]) => step.target(parent.nonce) as string);
-    runs.push(...(await infosOf(gateway, runIds, query)));
-  }
-  return { runs, cursor: to > first ? toCursor(to, '') : undefined };
+  const { statuses, after, limit } = query;
+  const wantsFailed = statuses.every((status) => status === 'failed');
+  const found: Child[] = [];
+  const children = parent ? childrenOf(gateway, [parentId, parent], after?.score, wantsFailed) : [];
+  for await (const child of children)
+    if (matches(child[1], query) && found.push(child) > limit) break;
+  const last = found.length > limit ? found[limit - 1] : undefined;
+  const infos = found.slice(0, limit).map(([runId, run]) => readInfo(gateway, runId, run));
+  return { runs: await Promise.all(infos), cursor: last && toCursor(last[2], '') };
 }
 
 async function infosOf(gateway: Gateway, found: string[], query: Query): Promise<RunInfo[]> {
@@ -135,15 +128,14 @@ async function infosOf(gateway: Gateway, found: string[], query: Query): Promise
   const records = await gateway.peek(runIds);
   const infos = records.map(async (record, i) => {
     const runId = runIds[i] as string;
-    if (!record || !matches(record, query)) return undefined;
-    await readValues(record, gateway.rowsOf(runId));
-    return toInfo(gateway.client, runId, record);
+    return record && matches(record, query) ? readInfo(gateway, runId, record) : undefined;
   });
   return (await Promise.all(infos)).filter((info) => info !== undefined);
 }
 
 function matches(run: RunRecord, { job, statuses, parentId, tags, from, to }: Query): boolean {
   return (
+    !run.deletion &&
     (job ?? run.job) === run.job &&
     statuses.includes(statusOf(run)) &&
     (parentId === undefined || parentId === run.parent?.[0]) &&

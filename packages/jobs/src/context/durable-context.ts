@@ -26,6 +26,9 @@ export class ReplayContext extends Context implements DurableContext {
   constructor(scope: DurableScope) {
     super(scope);
     this.#scope = scope;
+    if (!scope.execution.host.history.origins) return;
+    // The steps that a fork took along may have been asked for with the old run's id.
+    Object.defineProperty(this, 'runId', { get: () => scope.execution.originId ?? scope.stage.id });
   }
 
   record<Value>(

@@ -53,6 +53,8 @@ export class History {
   retrying?: Set<Step>;
   /** May refuse a new step, or give it its result at once. */
   screen?: (entry: StepEntry) => ResultEntry | undefined;
+  /** For a fork: the runs that its first steps were taken in, oldest first. */
+  origins?: [runId: string, stepCount: number][];
   tailStart = 0;
   /** Steps that join `passed` once the tail has moved on. */
   private passing: Step[] = [];
@@ -71,6 +73,7 @@ export class History {
     else if (tag === Tag.release) for (const step of this.held.splice(0)) this.start(step, at);
     else if (tag === Tag.resume) this.takeBack(new Set(entry[2]), at);
     else if (tag === Tag.joined) (this.open.get(entry[2]) as Step).joined = entry[3];
+    else if (tag === Tag.fork) this.inherit(entry[2], entry[3], at);
     else if (tag === Tag.event) {
       this.events ??= new Events();
       this.events.keep(entry);
@@ -103,11 +106,23 @@ export class History {
   *eachRedoable(isAutomatic = false): Generator<Step> {
     for (const step of this.failed ?? []) {
       const { outcome, turn = Infinity, isLinked, isPull, details } = step;
-      if (!outcome?.fault || outcome.fault === 'canceled' || turn < this.tailStart)
+      // The run that it was forked from has given that child up.
+      const isOthers =
+        step.isInherited && details?.id !== undefined && (isPull || step.kind !== 'handle');
+      if (!outcome?.fault || outcome.fault === 'canceled' || turn < this.tailStart || isOthers)
         this.failed?.delete(step);
       else if (!(isLinked || isPull) || !(isAutomatic || this.passedIds?.has(details?.id)))
         yield step;
     }
+  }
+
+  /** Those of them whose work is done again. Of a run that was only joined, the outcome is just read. */
+  *eachRedone(): Generator<Step> {
+    const isJoined = (step: Step): boolean => step.outcome?.fault === 'joined';
+    // A stream's failure comes twice: with its end, and with its run's outcome.
+    const readsJoined = ({ isPull, details }: Step): boolean =>
+      isPull && this.redoable().some((it) => isJoined(it) && it.target() === details?.id);
+    for (const step of this.eachRedoable()) if (!isJoined(step) && !readsJoined(step)) yield step;
   }
 
   /** A refund, or another step that must not be dropped, failed and can still be done again. */
@@ -245,6 +260,7 @@ export class History {
       if (isRedone) {
         Object.assign(step, { round: this.resumes, failures: 0, isAskedToStop: false });
         step.dueAt = undefined;
+        step.isInherited = false;
         this.hasUnasked = true;
       }
       if (isRedone || step.isWait) {
@@ -254,6 +270,14 @@ export class History {
       else this.give(step);
     }
     this.open = new Map([...this.open].sort(([a], [b]) => a - b));
+    this.restartClock(at);
+  }
+
+  private inherit(runId: string, cutAt: number, at: number): void {
+    this.origins = [...(this.origins ?? []), [runId, this.steps.length]];
+    for (const step of this.steps) step.isInherited = true;
+    this.endTurn = this.retrying = undefined;
+    this.pausedAt ??= cutAt;
     this.restartClock(at);
   }
 

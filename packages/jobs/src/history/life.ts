@@ -19,7 +19,11 @@ export type LifeEvent =
       force: boolean;
       isDurable: boolean;
       hasFailedCleanup?: boolean;
+      /** As a fork has before its first attempt. */
+      hasSteps?: boolean;
     }
+  /** A fork has taken its place, and has had the outcomes that it was owed. */
+  | { type: 'forked' }
   /** Its parent has gone on from its failure, or it was rerun. */
   | { type: 'giveUp'; hasFailedCleanup: boolean }
   /** The code that was left behind has wound down. */
@@ -58,6 +62,7 @@ function nextPhase(life: Life, event: LifeEvent, at: number): Phase | undefined 
       : { tag: 'waiting', at: event.retryAt };
   } else if (phase.tag === 'paused') {
     if (event.type === 'resume') return { tag: 'waiting' };
+    if (event.type === 'forked') return { tag: 'over', at: phase.at, to: 'failed' };
     if (event.type === 'giveUp')
       return { tag: 'leaving', at: phase.at, to: 'failed', isKept: event.hasFailedCleanup };
   } else if (phase.tag === 'leaving' && (event.type === 'settled' || event.type === 'halted')) {
@@ -73,7 +78,7 @@ function nextPhase(life: Life, event: LifeEvent, at: number): Phase | undefined 
 
 function afterCancel(
   { phase, attempt, forgiven, cancelReason }: Life,
-  { force, isDurable, hasFailedCleanup }: Extract<LifeEvent, { type: 'cancel' }>,
+  { force, isDurable, hasFailedCleanup, hasSteps }: Extract<LifeEvent, { type: 'cancel' }>,
   at: number,
 ): Phase | undefined {
   const isEnded = phase.tag === 'over' || (phase.tag === 'leaving' && phase.to !== 'canceled');
@@ -82,7 +87,7 @@ function afterCancel(
     if (force && phase.tag === 'leaving') return { tag: 'over', at: phase.at, to: phase.to };
     return phase.isKept ? { ...phase, isKept: false } : undefined;
   }
-  if (force || attempt === 0) return { tag: 'over', at, to: 'canceled' };
+  if (force || (attempt === 0 && !hasSteps)) return { tag: 'over', at, to: 'canceled' };
   if (phase.tag === 'paused') return { tag: 'leaving', at, to: 'canceled' };
   if (cancelReason !== undefined) return undefined;
   // The retry of a cleanup must still happen.

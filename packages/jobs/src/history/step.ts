@@ -3,12 +3,19 @@
 import type { RetryPolicy } from '../definition.js';
 import { childId } from '../names.js';
 import type { Encoded } from '../protocol.js';
+import { type Brood, inParts } from '../stored/broods.js';
 import type { EventEntry, Fault, StepDetails, StepEntry, StepMode } from '../stored/entries.js';
 import type { StepKind } from '../types/run.js';
 
 /** It has no effect that anyone has seen, so it goes when the tail is taken back. */
 export function isNote(kind: StepKind): boolean {
   return kind === 'value' || kind === 'patch' || kind === 'unread';
+}
+
+/** The runs that these steps may have started. */
+export function broodsOf(steps: Step[], nonce = ''): Brood[] {
+  const starts = steps.filter((step) => step.startsChild);
+  return inParts(starts.map((step) => step.target(nonce) as string)).map((ids) => [nonce, ids]);
 }
 
 export class Step {
@@ -25,6 +32,8 @@ export class Step {
   /** It has not started. It stays so if a cancel rejects it first. */
   isHeld: boolean;
   isAskedToStop = false;
+  /** The run that this one was forked from carries it out, and passes its outcome on. */
+  isInherited = false;
   /** This activation has seen it start, and has not carried it out, so nothing has sent it yet. */
   isFresh = false;
   /** When its timer ends, or a record is tried again. */
@@ -56,7 +65,8 @@ export class Step {
 
   /** This process carries it out, with a function that only the handler can supply. */
   get isEffect(): boolean {
-    return this.kind === 'record' || this.kind === 'call' || this.kind === 'handle';
+    const { kind } = this;
+    return (kind === 'record' || kind === 'call' || kind === 'handle') && !this.isInherited;
   }
 
   get isPull(): boolean {
@@ -64,12 +74,17 @@ export class Step {
   }
 
   get startsChild(): boolean {
-    return this.kind === 'run' || this.kind === 'trigger';
+    return (this.kind === 'run' || this.kind === 'trigger') && !this.isInherited;
   }
 
   /** Its outcome comes from another run. */
   get isLinked(): boolean {
-    return this.startsChild || this.kind === 'result';
+    return this.startsChild || (this.kind === 'result' && !this.isInherited);
+  }
+
+  /** Names an effect. It is the same each time that the step is tried, or done again. */
+  token(nonce = ''): string {
+    return `${childId(nonce, this.id)}.${this.details?.key?.[0] ?? 0}`;
   }
 
   /** The other run that it concerns, if any. `nonce` is that of its own run. */

@@ -71,6 +71,14 @@ export class Execution implements Listener {
     return this.asked < this.host.history.steps.length || this.delivered <= (this.host.seen ?? -1);
   }
 
+  /** In a fork, the run in which the handler first came this way, if that is another. */
+  get originId(): string | undefined {
+    const { origins } = this.host.history;
+    return this.isInTurn
+      ? origins?.find(([, stepCount]) => this.asked < stepCount)?.[0]
+      : undefined;
+  }
+
   start(handler: () => Promise<unknown>): void {
     this.openTurn();
     handler().then(

@@ -2,16 +2,24 @@
 
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Timer } from '#core';
-import { ConflictError, LimitError, NotFoundError, ValidationError } from '#core';
+import { ConflictError, LimitError, NotFoundError, unpackRecord, ValidationError } from '#core';
 import type { Request } from '#runtime/extension';
-import { noSuchRun } from '../client/gateway.js';
+import { deletedRun, noSuchRun } from '../client/gateway.js';
 import { isRevivable, revive } from '../history/earlier.js';
 import { isKeyed } from '../history/events.js';
 import { isRecentlyPromised } from '../ids.js';
 import { FOREVER } from '../names.js';
-import type { Asker, CancelOrder, Encoded, Outcome, RunSpec, Wait } from '../protocol.js';
-import { Tag } from '../stored/entries.js';
-import { endOf, isAtRest, statusOf } from '../stored/record.js';
+import type {
+  Asker,
+  CancelOrder,
+  Encoded,
+  Outcome,
+  RunSpec,
+  SuccessionOrder,
+  Wait,
+} from '../protocol.js';
+import { type Entry, type Fault, Tag } from '../stored/entries.js';
+import { endOf, forkedStepsOf, isAtRest, statusOf } from '../stored/record.js';
 import { encodeError } from '../values.js';
 import {
   checkRoom,
@@ -23,11 +31,13 @@ import {
   startedBy,
   validateSpec,
 } from './creation.js';
+import { leaveMarker } from './erasure.js';
 import { hasKeptEventKey } from './event-keys.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Parts } from './parts.js';
 import type { Residence } from './residence.js';
 import type { StoredRun } from './stored-run.js';
+import { checkSuccession, startSuccessor } from './succession.js';
 
 /** What a method gives if it answers later. */
 const HELD = Symbol('held');
@@ -43,7 +53,9 @@ export class Calls {
   private early?: { requests: Request[]; timer: Timer };
 
   constructor(
-    private readonly stored: StoredRun<'heldBy' | 'isAwaited' | 'round' | 'orderToken'>,
+    private readonly stored: StoredRun<
+      'heldBy' | 'isAwaited' | 'round' | 'orderToken' | 'successors'
+    >,
     private readonly parts: Parts,
     private readonly lifecycle: Lifecycle,
     private readonly residence: Residence,
@@ -80,6 +92,7 @@ export class Calls {
     if (method === 'permit') return parts.admission.offer(request) ?? HELD;
     if (method === 'makeWay') return first === record.ticket && !!parts.attempt?.makeWay?.();
     if (method === 'settle') return this.settle(first, second);
+    if (method === 'inherit') return this.inherit(...(args as [number, Encoded, Fault | false]));
     if (method === 'take') return this.take(first);
     if (method === 'postpone') return postpone(stored, first, () => parts.admission.release());
     if (method === 'unhold') return stored.set('heldBy', undefined);
@@ -89,7 +102,10 @@ export class Calls {
     if (method === 'giveUp') return this.giveUp(first);
     if (method === 'cancel' && (first as CancelOrder).parent)
       return this.cancelForParent(request, first);
+    if (method === 'delete' && (exists || first)) return this.delete(request, first, second);
     if (!exists) return this.awaitCreation(request);
+    if (record.deletion) throw deletedRun(stored.id);
+    if (method === 'replace') return this.replace(request, first, second);
     if (method === 'result') return this.result(request, first, second);
     if (method === 'event') return this.addEvent(request);
     if (method === 'resume') return this.resume(request, first, second);
@@ -133,6 +149,10 @@ export class Calls {
     const { stored } = this;
     const { record, silo, host } = stored;
     const definition = silo.definitions.get(spec.job);
+    if (record.deletion) {
+      if (spec.isUnattended) return stored.id;
+      throw deletedRun(stored.id);
+    }
     if (stored.exists) {
       const conflict = conflictOf(stored, spec);
       if (conflict && !spec.isUnattended) throw conflict;
@@ -156,6 +176,7 @@ export class Calls {
 
   private create(spec: RunSpec): void {
     create(this.stored, spec);
+    if (spec.history) this.parts.steps.adopt(unpackRecord(spec.history) as Entry[]);
     if (spec.isCanceled) this.lifecycle.cancel(PARENT_CANCELED);
   }
 
@@ -208,6 +229,7 @@ export class Calls {
     const round = (): number => (record.isDurable ? this.parts.steps.history.resumes : 0);
     if (record.parent && record.isAwaited) {
       return this.passOn(request, record.parent[0], 'resume', [token, id], (parentRound) => {
+        if (record.successors) throw new ConflictError(`${whose} ${this.refusalToResume()}.`);
         this.follow(parentRound as number);
         return round();
       });
@@ -221,6 +243,8 @@ export class Calls {
     const { life, expiresAt = FOREVER } = record;
     if (endOf(life) !== 'failed')
       return `is ${statusOf(record)}, and only a failed run can be resumed`;
+    const [successor, from] = record.successors?.at(-1) ?? [];
+    if (successor) return `has been ${from === undefined ? 'rerun' : 'forked'} as "${successor}"`;
     if (phase !== 'paused')
       return life.attempt === 0 ? 'was refused for its input' : 'has been given up';
     const isExpired = life.cancelReason === undefined && clock.now() >= expiresAt;
@@ -253,16 +277,64 @@ export class Calls {
       this.lifecycle.cancel('The caller that started it has left.');
   }
 
-  /** For a parent that has gone on from this run's failure, or with none, for a rerun. */
-  private giveUp(asker: Asker | undefined): void {
+  /** For a parent that has gone on from this run's failure, or with none, to remove it. Tells whether it had ended. */
+  private giveUp(asker: Asker | undefined): boolean {
     const { stored, lifecycle } = this;
-    if (stored.phase !== 'paused' || (asker && !isOwnParent(stored.record, asker))) return;
+    const { record, phase } = stored;
+    if (phase !== 'paused' || forkedStepsOf(record) > 0 || (asker && !isOwnParent(record, asker)))
+      return endOf(record.life) !== undefined;
     const failed = asker && lifecycle.failedCleanup;
     // All that is left of one that was told of a cancel is its cleanup, so it may be resumed alone.
     if (failed && this.parts.steps.history.isTold) {
       stored.set('isAwaited', undefined);
       lifecycle.warnOfCleanup(failed);
     } else lifecycle.apply({ type: 'giveUp', hasFailedCleanup: !!failed });
+    return true;
+  }
+
+  private replace(request: Request, order: SuccessionOrder, entries: Entry[] | undefined): unknown {
+    const { stored, parts } = this;
+    if (stored.record.successors?.some(([runId]) => runId === order.runId)) return undefined;
+    checkSuccession(stored, order);
+    if (order.from !== undefined && parts.lacksHistory)
+      return this.serveAfter(request, parts.loadHistory());
+    if (order.from !== undefined && !entries) return this.serveWithEntries(request);
+    return startSuccessor(stored, parts, this.lifecycle, order, entries);
+  }
+
+  /** A parent that is being erased gives its nonce. Any other caller has looked at the descendants. */
+  private delete(
+    request: Request,
+    owner: string | undefined,
+    entries: Entry[] | undefined,
+  ): unknown {
+    const { stored, parts } = this;
+    const { id, record } = stored;
+    if (owner !== undefined && record.parent?.[1] !== owner) return undefined;
+    if (!isAtRest(record))
+      throw new ConflictError(`Run "${id}" was not deleted, since it goes on.`);
+    if (!record.deletion) {
+      if (!entries && record.history) return this.serveWithEntries(request);
+      parts.made = undefined;
+      leaveMarker(stored, entries ?? []);
+    }
+    return record.deletion === 'done' ? undefined : this.answerWith(request, parts.finishErasing());
+  }
+
+  /** Serves the request again, with the stored entries as its second argument. */
+  private serveWithEntries(request: Request): typeof HELD {
+    const load = async (): Promise<void> => {
+      request.args[1] = await this.stored.readEntries();
+    };
+    return this.serveAfter(request, load());
+  }
+
+  /** The run that this one was forked from has got the outcome of a step that they share. */
+  private inherit(id: number, value: Encoded, fault: Fault | false): void {
+    const { exists, record } = this.stored;
+    if (!exists || isAtRest(record)) return;
+    const step = this.parts.steps.history.open.get(id);
+    if (step?.isInherited) this.parts.steps.settle(step, value, fault);
   }
 
   private cancelForParent(request: Request, { parent, spec, force }: CancelOrder): unknown {

@@ -3,7 +3,7 @@
 
 import { backoffMs, ignore, QuarantinedError, sleep } from '#core';
 import type { Step } from '../history/step.js';
-import { FOREVER } from '../names.js';
+import { FOREVER, RUN } from '../names.js';
 import {
   type CancelOrder,
   type Encoded,
@@ -61,8 +61,10 @@ export class Children {
   hear(step: Step, round: number, outcome: Outcome): void {
     const { steps, stored } = this;
     if (!steps.awaits(step, round)) return;
-    const fault = outcome[0] === 'failed' ? 'child' : 'canceled';
-    if (outcome[0] === 'succeeded') steps.settle(step, outcome[1]);
+    const [end, , , owner = stored.record.nonce] = outcome;
+    const fault =
+      end !== 'failed' ? 'canceled' : owner === stored.record.nonce ? 'child' : 'joined';
+    if (end === 'succeeded') steps.settle(step, outcome[1]);
     else steps.fail(step, runError(stored.host, steps.targetOf(step), outcome), fault);
   }
 
@@ -82,6 +84,19 @@ export class Children {
       .filter((step) => step.startsChild && !step.isHeld && reaches(step, force ? 'force' : 'all'))
       .filter((step) => step.kind === 'trigger' || !steps.awaits(step));
     return this.runErrands(reached.map((step) => () => this.cancel(step, force)));
+  }
+
+  /** Cancels the children that it started from this step on, and waits for. A fork starts its own. */
+  cancelFrom(firstStep: number): void {
+    const { steps, stored } = this;
+    const open = [...steps.history.open.values()];
+    const awaited = new Set(
+      open.filter((it) => it.kind !== 'trigger').map((it) => steps.targetOf(it)),
+    );
+    for (const step of steps.history.steps) {
+      if (step.id >= firstStep && step.startsChild && awaited.has(steps.targetOf(step)))
+        stored.activation.send(RUN, steps.targetOf(step), 'cancel', [this.orderOf(step, false)]);
+    }
   }
 
   private get keepsChildrenLocal(): boolean {
@@ -172,10 +187,15 @@ export class Children {
     return gateway.start(this.steps.targetOf(step), this.specOf(step), wait, options);
   }
 
-  private cancel(step: Step, force: boolean): Promise<unknown> {
+  private orderOf(step: Step, force: boolean): CancelOrder {
     const order: CancelOrder = { force, parent: this.steps.askerOf(step) };
     const mayBeUnborn = step.startsChild && !step.outcome;
     if (mayBeUnborn && !isFoundByKey(step.details)) order.spec = this.specOf(step);
+    return order;
+  }
+
+  private cancel(step: Step, force: boolean): Promise<unknown> {
+    const order = this.orderOf(step, force);
     const options = { timeoutMs: FOREVER, liftsQuarantine: force };
     return this.stored.gateway.call(this.steps.targetOf(step), 'cancel', [order], options);
   }

@@ -13,7 +13,8 @@ export function create(stored: StoredRun, spec: RunSpec): void {
   const record: RunFields = stored.record;
   record.job = spec.job;
   const { definition } = stored;
-  record.isDurable = definition?.isDurable ?? false;
+  record.isDurable = spec.history !== undefined || (definition?.isDurable ?? false);
+  record.origin = spec.origin;
   record.queue = definition?.queue;
   record.createdAt = Math.floor(stored.clock.now());
   record.isNamed = spec.id !== undefined || undefined;

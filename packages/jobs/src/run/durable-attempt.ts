@@ -209,7 +209,7 @@ export class DurableAttempt implements Attempt, ExecutionHost {
     let isAdmitted: boolean | undefined;
     let isPending = false;
     for (const [step, effect] of wanted) {
-      if (!steps.awaits(step)) wanted.delete(step);
+      if (!steps.awaits(step) || step.isInherited) wanted.delete(step);
       else if (step.isHeld || effects.has(step)) continue;
       else if (typeof effect === 'function') {
         const isDue = !step.dueAt || step.dueAt <= stored.clock.sureNow();

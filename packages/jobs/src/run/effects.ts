@@ -6,7 +6,7 @@ import type { Work } from '../client/port.js';
 import type { DurableScope } from '../context/durable-scope.js';
 import { retryTimeOf } from '../definition.js';
 import type { Step } from '../history/step.js';
-import { childId, claimRow } from '../names.js';
+import { claimRow } from '../names.js';
 import { endsAttempts } from '../refusals.js';
 import type { GrainCall } from '../replay/host.js';
 import { Aborter } from '../signals.js';
@@ -53,8 +53,7 @@ export class Effects {
   start(step: Step, effect: GrainCall | { work: Work<unknown> }): void {
     const { stored, steps } = this;
     const trial: Try = new Aborter();
-    // It is the same each time that the step is tried, or done again.
-    const token = `${childId(stored.record.nonce as string, step.id)}.${step.details?.key?.[0] ?? 0}`;
+    const token = step.token(stored.record.nonce);
     if (step.kind === 'call') stored.activation.rows.put(claimRow(step.id), Uint8Array.of(0));
     this.run(step, trial, async () => {
       if (!('work' in effect)) return callOnce(stored, steps, step, effect, token, trial);

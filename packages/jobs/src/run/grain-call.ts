@@ -29,7 +29,7 @@ import type { StoredRun } from './stored-run.js';
 export type Try = Aborter & { onStop?: () => void };
 
 /** The least that a grain remembers a key, which matters for one that the user gave. */
-const KEY_RETENTION_MS = 7 * 24 * 3600_000;
+export const KEY_RETENTION_MS = 7 * 24 * 3600_000;
 /** A copy that takes longer to arrive is void, so none can outlast the grain's memory of it. */
 const COPY_LIFE_MS = 30 * 60_000;
 const BUSY_ANSWERS_MAX = 10;

@@ -12,7 +12,7 @@ import type { Encoded } from '../protocol.js';
 import { asOwn, endsAttempts } from '../refusals.js';
 import type { Verdict } from '../replay/host.js';
 import { Tag } from '../stored/entries.js';
-import { type End, endOf, type Phase, type Reach } from '../stored/record.js';
+import { type End, endOf, forkedStepsOf, type Phase, type Reach } from '../stored/record.js';
 import { encode, encodeError, show } from '../values.js';
 import type { Parts } from './parts.js';
 import type { StoredRun } from './stored-run.js';
@@ -96,8 +96,10 @@ export class Lifecycle {
 
   cancel(reason: string, force = false): void {
     const { stored } = this;
-    const { life, isDurable, outcome } = stored.record;
+    const { life, isDurable, outcome, steps } = stored.record;
     const { phase } = stored;
+    // Its fork has taken its place, and none of its code may run.
+    if (phase === 'paused' && !force && forkedStepsOf(stored.record) > 0) return;
     const cause = endOf(life) === 'failed' ? show(stored.host, outcome) : undefined;
     const owed = phase === 'paused' || phase === 'waiting' ? this.failedCleanup : undefined;
     const hasFailedCleanup = owed !== undefined;
@@ -105,7 +107,14 @@ export class Lifecycle {
     const error = canceled((life.cancelReason ?? reason) + debt, cause);
     if (force && phase !== 'over') this.parts.dropAttempt(error);
     const endsNow = phase === 'paused' || phase === 'waiting' || (force && !endOf(life));
-    const event: LifeEvent = { type: 'cancel', reason, force, isDurable, hasFailedCleanup };
+    const event: LifeEvent = {
+      type: 'cancel',
+      reason,
+      force,
+      isDurable,
+      hasFailedCleanup,
+      hasSteps: !!steps,
+    };
     this.apply(event, endsNow ? encodeError(stored.codec, error) : undefined);
   }
 
@@ -179,7 +188,7 @@ export class Lifecycle {
       if (!isDurable) this.letGo('awaited');
       // A lone failure of a plain job is all in the record already.
       if (!isDurable && !history && phase.tag === 'paused' && life.attempt <= 1) return;
-      const redo = parts.steps.history.redoable().map(({ id }) => id);
+      const redo = Array.from(parts.steps.history.eachRedone(), ({ id }) => id);
       const turn = event.type === 'halted' ? undefined : seen;
       parts.steps.append([Tag.failure, stored.clock.now(), life.attempt, outcome, redo, turn]);
     } else if (phase.tag === 'leaving') this.leave();

@@ -6,6 +6,7 @@ import type { RunFields } from '../stored/record.js';
 import { Admission } from './admission.js';
 import { Children } from './children.js';
 import { Effects } from './effects.js';
+import { finishErasing } from './erasure.js';
 import { Steps } from './steps.js';
 import type { StoredRun } from './stored-run.js';
 import { Waiters } from './waiters.js';
@@ -42,6 +43,8 @@ export class Parts {
   /** Its code does not fit its history, so a replay would only fail again. */
   isHalted = false;
   made?: Made;
+  /** Settles once the descendants of this deleted run are erased. */
+  erasing?: Promise<void>;
 
   constructor(private readonly stored: StoredRun<keyof RunFields>) {
     this.admission = new Admission(stored);
@@ -90,6 +93,11 @@ export class Parts {
   open(): Made {
     this.made ??= new Made(this.stored);
     return this.made;
+  }
+
+  finishErasing(): Promise<void> {
+    this.erasing ??= finishErasing(this.stored);
+    return this.erasing;
   }
 
   dropAttempt(reason?: Error): void {

@@ -3,8 +3,8 @@
 // stops, as soon as the user's code has returned.
 
 import { countKey } from '#core';
-import { FOREVER, indexName, JOB_PREFIX, type Shelf } from '../names.js';
-import { endOf, type RunRecord, shelfOf, statusOf } from '../stored/record.js';
+import { FOREVER, failedChildrenIndex, indexName, JOB_PREFIX, type Shelf } from '../names.js';
+import { endOf, hasErrands, type RunRecord, shelfOf, statusOf } from '../stored/record.js';
 import { tagIndexName, tagSets } from '../tags.js';
 import type { Tags } from '../types/job.js';
 import type { Parts } from './parts.js';
@@ -50,7 +50,7 @@ export class Residence {
   /** It has work in memory, which a new activation must take up if this silo dies. */
   private get isBusy(): boolean {
     const { stored, parts } = this;
-    if (stored.record.owedStop) return true;
+    if (hasErrands(stored.record)) return true;
     if (stored.phase === 'over') return false;
     return (
       this.isStranded || parts.isAtWork || parts.made?.children.isBusy || parts.admission.isBusy
@@ -198,6 +198,11 @@ export class Residence {
     const entries = [{ name: indexName(record.job, shelf), key }];
     if (record.tags)
       for (const name of tagIndexesOf(record, record.tags)) entries.push({ name, key });
+    if (record.parent && endOf(record.life) === 'failed')
+      entries.push({
+        name: failedChildrenIndex(record.parent[1]),
+        key: countKey(record.parent[2]),
+      });
     activation.setEntries(entries);
   }
 }

@@ -21,6 +21,7 @@ import { Parts } from './parts.js';
 import { PlainAttempt } from './plain-attempt.js';
 import { Residence } from './residence.js';
 import { StoredRun } from './stored-run.js';
+import { retire } from './succession.js';
 
 export class Run implements SystemGrain {
   private readonly stored: StoredRun<keyof RunFields>;
@@ -166,6 +167,9 @@ export class Run implements SystemGrain {
       const what = isLate ? 'started by its "notAfter"' : 'finished by its "expiresAt"';
       this.lifecycle.cancel(`It had not ${what}, ${new Date(deadline).toISOString()}.`);
     }
+    if (record.deletion === 'begun') void parts.finishErasing();
+    if (record.successors && this.stored.phase === 'paused')
+      retire(this.stored, parts, this.lifecycle);
     const { phase } = record.life;
     if (phase.tag === 'over' || record.heldBy !== undefined) return;
     if (phase.tag === 'waiting' && (!phase.at || phase.at <= clock.sureNow())) this.beginAttempt();

@@ -1,7 +1,7 @@
 // Writes a run's history, and keeps its sum in memory. An outcome is stored as it arrives, whether
 // or not the handler is loaded. What the handler is given, and when, follows `history/moves.ts`.
 
-import { LimitError, packRecord } from '#core';
+import { InterruptedError, LimitError, packRecord } from '#core';
 import { historyOf } from '../history/earlier.js';
 import { isKeyed } from '../history/events.js';
 import type { History } from '../history/history.js';
@@ -21,6 +21,7 @@ import { type Entry, type Fault, type StepEntry, Tag } from '../stored/entries.j
 import { emptyLog, HISTORY_ROWS, pushItem, seal } from '../stored/log.js';
 import { type RunFields, STEPS_SHOWN, type StepSummary } from '../stored/record.js';
 import { encodeError } from '../values.js';
+import { keepBroods } from './erasure.js';
 import { keepEventKeys } from './event-keys.js';
 import type { StoredRun } from './stored-run.js';
 
@@ -81,7 +82,26 @@ export class Steps {
   }
 
   append(entry: Entry): void {
-    const { stored, history } = this;
+    const { history } = this;
+    this.write(entry);
+    history.apply(entry);
+    if (history.passed.length > 0) this.tellPassed();
+  }
+
+  /** Begins a fork's history. The handler may go another way right after the last step in it. */
+  adopt(entries: Entry[]): void {
+    const { stored } = this;
+    for (const entry of entries) this.write(entry);
+    this.history = historyOf(stored.record, entries);
+    const { cause = 0 } = this.history.steps.at(-1) ?? {};
+    stored.set('nonce', stored.gateway.ids.next());
+    stored.set('steps', this.history.nextStep);
+    stored.set('seen', cause > 0 ? cause - 1 : undefined);
+    this.setNews(true);
+  }
+
+  private write(entry: Entry): void {
+    const { stored } = this;
     const log = stored.record.history ?? emptyLog();
     if (!stored.record.history) stored.set('history', log);
     if (entry[0] === Tag.step && entry[4] === 'yield') this.countItem(log[1]);
@@ -92,8 +112,6 @@ export class Steps {
       stored.activation.rows.add(key, value);
     }
     stored.touch();
-    history.apply(entry);
-    if (history.passed.length > 0) this.tellPassed();
   }
 
   add({ kind, name, input, details }: StepRequest, cause: number, shields: number): Step {
@@ -140,6 +158,7 @@ export class Steps {
     const isNext = !fault && !isLate && !stored.record.hasNews && this.nextDueAt > at;
     this.append([isNext ? Tag.result : Tag.kept, at, step.id, fault, value]);
     if (!isNext) this.setNews(true);
+    this.bequeath(step.id, value, fault);
     if (step.kind !== 'call') return;
     stored.activation.rows.delete(claimRow(step.id));
     this.stall(step, undefined, false);
@@ -214,8 +233,14 @@ export class Steps {
     this.tellPassed();
     this.setNews(false);
     stored.set('stalls', undefined);
-    for (const { kind, id } of history.open.values())
+    for (const { kind, id, isWait } of history.open.values()) {
       if (kind === 'call') stored.activation.rows.delete(claimRow(id));
+      if (isWait || !stored.record.successors) continue;
+      const error = new InterruptedError(
+        `Run "${stored.id}" was ended by force before this step had an outcome.`,
+      );
+      this.bequeath(id, encodeError(stored.codec, error), 'canceled');
+    }
   }
 
   /** Begins a new generation. Only events that the handler has not been given come along. */
@@ -225,6 +250,7 @@ export class Steps {
     const { events } = this.history;
     const carried = events?.toCarry(since, EVENTS_REMEMBERED_MAX) ?? [];
     this.close();
+    keepBroods(stored, this.history.steps);
     for (const key of this.rowKeys.splice(0)) stored.activation.rows.delete(key);
     stored.set('history', emptyLog(stored.record.history?.[1]));
     for (const name of ['nonce', 'steps', 'seen', 'earlier', 'subscribedBelow'] as const)
@@ -242,7 +268,8 @@ export class Steps {
     const { history, isListening, stored } = this;
     record.openSteps =
       isListening || record.owedStop ? this.summarize(history.open.values()) : undefined;
-    record.redo = stored.phase === 'paused' ? this.summarize(history.eachRedoable()) : undefined;
+    const isResumable = stored.phase === 'paused' && !record.successors;
+    record.redo = isResumable ? this.summarize(history.eachRedone()) : undefined;
   }
 
   askerOf(step: Step): Asker {
@@ -251,6 +278,14 @@ export class Steps {
 
   targetOf(step: Step): string {
     return step.target(this.stored.record.nonce) as string;
+  }
+
+  /** Passes an outcome on to each fork that has the step. */
+  private bequeath(step: number, value: Encoded, fault: Fault | false): void {
+    const { record, activation } = this.stored;
+    if (!record.successors) return;
+    for (const [runId, , steps = 0] of record.successors)
+      if (step < steps) activation.send(RUN, runId, 'inherit', [step, value, fault]);
   }
 
   /** An earlier version did not count its items, so readers go through such a history from its top. */

@@ -6,7 +6,17 @@ import type { Gateway } from '../client/gateway.js';
 import type { Stage } from '../context/scope.js';
 import type { Definition } from '../definition.js';
 import type { Encoded } from '../protocol.js';
-import { chunkKey, emptyLog, FEED_ROWS, type FeedItem, pushItem, seal } from '../stored/log.js';
+import type { Entry } from '../stored/entries.js';
+import {
+  chunkKey,
+  emptyLog,
+  FEED_ROWS,
+  type FeedItem,
+  HISTORY_ROWS,
+  pushItem,
+  readLog,
+  seal,
+} from '../stored/log.js';
 import {
   isLarge,
   type Phase,
@@ -80,6 +90,13 @@ export class StoredRun<Own extends keyof RunFields = never> implements Stage {
       this.watchers?.delete(request);
       this.driver.nudge();
     };
+  }
+
+  /** The entries of its history, as they are stored. */
+  async readEntries(): Promise<Entry[]> {
+    const { record, activation } = this;
+    const found = await readLog(record.history, HISTORY_ROWS, (it) => activation.rows.list(it));
+    return found.map(([entry]) => entry);
   }
 
   /** Resolves once all changes so far are durable, and never if the record is lost first. */

@@ -19,8 +19,9 @@ export class Waiters {
 
   /** Nothing, until the run has ended. */
   get outcome(): Outcome | undefined {
-    const { life, outcome, job } = this.stored.record;
+    const { life, outcome, job, parent } = this.stored.record;
     const end = endOf(life);
+    if (end === 'failed') return [end, outcome as Encoded, job, parent?.[1] ?? ''];
     return end && [end, outcome as Encoded, job];
   }
 

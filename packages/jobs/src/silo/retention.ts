@@ -2,19 +2,11 @@
 // parent may still ask for its outcome.
 
 import { countOfKey, countsBetween, type IndexHit, queryAfter, splitGrainId } from '#core';
+import { askersOf, mayAsk } from '../client/askers.js';
 import { DEFAULT_RETENTION, type RetentionPolicy } from '../definition.js';
-import { isRevivable } from '../history/earlier.js';
 import { indexName, JOB_PREFIX, namesWithPrefix, type Shelf } from '../names.js';
-import type { Asker } from '../protocol.js';
 import type { RunHost } from '../run/host.js';
-import {
-  endOf,
-  finishedAtOf,
-  isAtRest,
-  isUnresolved,
-  mayAwait,
-  type RunRecord,
-} from '../stored/record.js';
+import { finishedAtOf, hasErrands, isUnresolved, type RunRecord } from '../stored/record.js';
 
 const PAGE_SIZE = 1000;
 /** A call that was cut off by a failover is sent again within this time, and must find its run. */
@@ -26,7 +18,7 @@ const PAUSE_PER_SKIPPED_MS = 0.1;
 /** Runs that had to stay are looked at less and less often while their job is quiet. */
 const PAUSE_PER_QUIET_MS = 0.25;
 const COUNTED: Shelf[] = ['succeeded', 'canceled'];
-const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'alias'];
+const AGED: Shelf[] = [...COUNTED, 'succeeded+', 'canceled+', 'alias', 'deleted'];
 /** Every silo has this, so any can look after a job that none hosts. */
 export const RETENTION_CAPABILITY = 'retention';
 
@@ -193,24 +185,11 @@ export class Retention {
     const others = new Map((await gateway.peek(otherIds)).map((run, i) => [otherIds[i], run]));
     const hasEnded = (run: RunRecord): boolean => (finishedAtOf(run) ?? Infinity) <= endedBy;
     return runs.flatMap((run, i) => {
-      if (!run || !hasEnded(run) || run.life.phase.tag === 'leaving' || run.owedStop) return [];
+      if (!run || !hasEnded(run) || run.life.phase.tag === 'leaving' || hasErrands(run)) return [];
       const isAsked = askersOf(run).some((asker) => mayAsk(others.get(asker[0]), asker, run));
       return isAsked || !hasEnded(others.get(run.aliasOf) ?? run)
         ? []
         : [[hits[i] as IndexHit, run]];
     });
   }
-}
-
-function askersOf(run: RunRecord | undefined): Asker[] {
-  return (run?.parent ? [run.parent] : []).concat(run?.subscribers ?? []);
-}
-
-function mayAsk(parent: RunRecord | undefined, asker: Asker, run: RunRecord): boolean {
-  const [, nonce, step] = asker;
-  if (parent?.nonce !== nonce) return false;
-  if (isAtRest(parent)) return isRevivable(parent);
-  const mayGoOn = asker === run.parent && (!!run.isTriggered || endOf(run.life) !== 'succeeded');
-  // A record from an earlier version lists no steps while it has failed.
-  return mayGoOn || parent.earlier !== undefined || mayAwait(parent, nonce, step);
 }

@@ -20,6 +20,7 @@ export const Tag = {
   leave: 12,
   again: 13,
   joined: 14,
+  fork: 15,
 } as const;
 
 type Of<Name extends keyof typeof Tag, Fields extends unknown[] = []> = [
@@ -49,8 +50,11 @@ export interface StepDetails extends StartOptions {
 /** A held step has not started. A cleanup was asked for in a shield, or after the cancel was told. */
 export type StepMode = 'held' | 'cleanup';
 
-/** A `refusal` is Windrow's own. A failed `child` waits to be resumed. `canceled` is never redone. */
-export type Fault = 'error' | 'refusal' | 'child' | 'canceled';
+/**
+ * A `refusal` is Windrow's own. A failed `child` waits to be resumed, and the failure of a run that
+ * was only `joined` is read again. `canceled` is never redone.
+ */
+export type Fault = 'error' | 'refusal' | 'child' | 'joined' | 'canceled';
 
 type Bytes = Encoded | undefined;
 type Asked = [kind: StepKind, name: string, input?: Bytes, details?: StepDetails, mode?: StepMode];
@@ -80,5 +84,7 @@ export type Entry =
   | Of<'leave', [turn: number]>
   /** A record failed, and is tried again at `dueAt`. */
   | Of<'again', [step: number, error: Encoded, dueAt: number]>
+  /** All steps so far are that run's, whose history was cut at `cutAt`. */
+  | Of<'fork', [runId: string, cutAt: number]>
   /** `dedupe` gave the step this run. */
   | Of<'joined', [step: number, runId: string]>;

@@ -2,7 +2,7 @@
 
 import { type Headers, IncompatibleError, packRecord, unpackRecord } from '#core';
 import { parkedShelf, type Shelf } from '../names.js';
-import type { Asker, Encoded, RunSpec } from '../protocol.js';
+import type { Asker, Encoded, Link, RunSpec } from '../protocol.js';
 import type { Tags } from '../types/job.js';
 import type { RunStatus, StepKind } from '../types/run.js';
 import type { Entry } from './entries.js';
@@ -74,6 +74,8 @@ export class RunFields {
   isUncancelable?: boolean;
   /** It is no run, but an id that a grain gave out before `dedupe` made it join this one. */
   aliasOf?: string;
+  /** The run that it is a rerun or a fork of. */
+  origin?: Link;
 
   life: Life = NEW_LIFE;
   /** The status of a run whose phase doesn't settle it. */
@@ -88,6 +90,10 @@ export class RunFields {
   /** Silos whose code lacks a patch that the history has. */
   outdatedSilos?: string[];
   subscribers?: Asker[];
+  /** Its reruns and forks. With any, it is never resumed. */
+  successors?: Link[];
+  /** It is no run any more, but the marker of one. Its descendants are erased by the time it is done. */
+  deletion?: 'begun' | 'done';
 
   /** Rises with each change, so that a watcher can wait for the next. */
   revision = 0;
@@ -139,7 +145,8 @@ function fieldsOf(run: RunRecord, life: unknown): unknown[] {
     run.isTriggered, run.isNamed, run.digest, run.creator, run.isParked, run.queue, run.ticket,
     run.place, run.feed, run.progress, run.subscribers, run.notAfter, run.expiresAt, run.dedupe,
     run.isUncancelable, run.owedStop, run.redo, run.stopped, run.stalls, run.round, run.orderToken,
-    run.outdatedSilos, run.aliasOf, run.earlier, run.items, run.tags, run.debounced, run.heldBy,
+    run.outdatedSilos, run.aliasOf, run.earlier, run.items, run.origin, run.successors, run.deletion,
+    run.tags, run.debounced, run.heldBy,
   ];
 }
 
@@ -220,6 +227,25 @@ export function isAtRest(run: RunRecord): boolean {
   return run.life.phase.tag === 'over' && run.owedStop === undefined;
 }
 
+/** It has calls to make, which nothing else would remember. */
+export function hasErrands({ owedStop, deletion }: RunRecord): boolean {
+  return owedStop !== undefined || deletion === 'begun';
+}
+
+/** How many of its steps a fork has taken along. */
+export function forkedStepsOf({ successors = [] }: RunRecord): number {
+  return successors.reduce((most, [, , steps = 0]) => Math.max(most, steps), 0);
+}
+
+/** What starts a rerun. The record must have its values. */
+export function specToRepeat(run: RunRecord): RunSpec {
+  const { job, input, priority, headers, tags, life, history } = run;
+  const spec: RunSpec = { job, input, priority, headers, tags };
+  // A run that failed before its first attempt may hold an input that its schema refused.
+  if (life.attempt > 0 || history || endOf(life) !== 'failed') spec.isValidated = true;
+  return spec;
+}
+
 /** A failure that stays until someone deals with it. */
 export function isUnresolved({ isDurable, life: { phase } }: RunRecord): boolean {
   return isDurable && (phase.tag === 'paused' || ('isKept' in phase && phase.isKept === true));
@@ -234,6 +260,7 @@ export function mayAwait(run: RunRecord | undefined, nonce: string, step: number
 
 export function shelfOf(run: RunRecord): Shelf {
   if (run.aliasOf !== undefined) return 'alias';
+  if (run.deletion) return 'deleted';
   const end = endOf(run.life);
   if (end === undefined) return run.isParked ? parkedShelf(run.priority) : statusOf(run);
   return (end === 'failed' ? isUnresolved(run) : run.isNamed) ? `${end}+` : end;

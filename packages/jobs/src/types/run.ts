@@ -41,6 +41,14 @@ export interface OpenStep {
   reason?: string | undefined;
 }
 
+/** The other end of a rerun or a fork. */
+export interface RunLink {
+  runId: string;
+  kind: 'rerun' | 'fork';
+  /** Of a fork: the index in the old run's history. */
+  from: number | undefined;
+}
+
 export interface RunInfo<Output = unknown> {
   id: string;
   job: string;
@@ -49,6 +57,12 @@ export interface RunInfo<Output = unknown> {
   /** Attempts begun so far: 0 until the first. */
   attempt: number;
   parentId: string | undefined;
+  /** The run that this is a rerun or a fork of. */
+  origin: RunLink | undefined;
+  /** Its latest 100 reruns and forks, oldest first. With any, it cannot be resumed. */
+  successors: RunLink[];
+  /** How many of its retained children are `failed` now. */
+  failedChildren: number;
   input: unknown;
   /** Once it has succeeded. */
   result: Output | undefined;
@@ -73,7 +87,7 @@ export interface RunInfo<Output = unknown> {
   steps: number;
   /** The oldest open steps of the run, and of code that it left behind: at most 16. */
   waitingFor: OpenStep[];
-  /** The first 16 failed steps that `resume()` would do again. With none, it only replays the code. */
+  /** The first 16 failed steps that `resume()` would do again. A run that was only joined is not among them. */
   redo: OpenStep[];
   /** The first 16 steps that a cancel rejected. */
   stopped: OpenStep[];
@@ -115,6 +129,8 @@ export type HistoryEntry = HistoryPlace &
     | { type: 'stopping' | 'stopped' | 'released' }
     /** The handler no longer counts, and what was open is wound down. */
     | { type: 'leftBehind' }
+    /** The entries before this one are from that run. */
+    | { type: 'forked'; runId: string }
     | { type: 'resumed'; redo: number[] }
     | { type: 'event'; name: string; payload: unknown }
     | { type: 'cancelRequested' }
@@ -161,6 +177,16 @@ export interface SendOptions {
   idempotencyKey?: string | undefined;
 }
 
+export interface RerunOptions {
+  /** A repeat with this key gives the same new run. */
+  idempotencyKey?: string | undefined;
+}
+
+export interface ForkOptions extends RerunOptions {
+  /** The `index`, in `history()`, of the first entry that the new run leaves out. */
+  from: number;
+}
+
 export interface RunHandle<Output = unknown, Item = unknown> {
   readonly id: string;
   /** Rejects with `JobRunError` if the run fails or is canceled. `signal` only stops the wait. */
@@ -183,8 +209,18 @@ export interface RunHandle<Output = unknown, Item = unknown> {
   send(event: string, payload?: unknown, options?: SendOptions): Promise<void>;
   /** Resolves once the cancel is stored. It gives a failed run up. `force` ends the run at once. */
   cancel(options?: { force?: boolean | undefined }): Promise<void>;
-  /** Starts a new run of the same job, with the same input. A failed durable run is given up. */
-  rerun(): Promise<RunHandle<Output, Item>>;
+  /** Starts a new run of the same job, with the same input. This one is then never resumed. */
+  rerun(options?: RerunOptions): Promise<RunHandle<Output, Item>>;
+  /**
+   * Starts a new run with this finished durable run's history before an index. Steps from there on are
+   * done again, and those before are not. This one is then never resumed.
+   */
+  fork(options: ForkOptions): Promise<RunHandle<Output, Item>>;
+  /**
+   * Erases a finished run and its descendants, with their histories and logs. Rejects with
+   * `ConflictError` while any of them has work left.
+   */
+  delete(): Promise<void>;
   /** Ends a run's delay, debounce or wait for a retry. Limits still hold. With no such wait, it does nothing. */
   startNow(): Promise<void>;
   /** Gives a failed run a new set of attempts. A durable run does the steps in `info().redo` again. */
