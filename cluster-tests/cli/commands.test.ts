@@ -154,7 +154,7 @@ test('runs show says what a run waits for, and send ends the wait', async () => 
   );
 });
 
-test('runs query, stream and send --idempotency-key talk to one run', async () => {
+test('runs send, query, stream, fork and delete talk to one run', async () => {
   const run = await silo.jobs.trigger(notes, undefined, { id: 'notes' });
   for (const text of ['"a"', '"a"', '"b"'])
     await json('runs', 'send', 'notes', 'note', text, '--idempotency-key', text);
@@ -162,6 +162,12 @@ test('runs query, stream and send --idempotency-key talk to one run', async () =
   expect(await json('runs', 'query', 'notes')).toEqual(['note']);
   expect(await json('runs', 'query', 'notes', 'note', '1')).toBe('b');
   expect(await json('runs', 'stream', 'notes', '--after', '0')).toEqual([1, 'b']);
+  const { newId } = await json('runs', 'fork', 'notes', '2');
+  expect((await windrow('runs', 'show', newId)).out).toContain('a fork from index 2 of notes');
+  expect((await windrow('runs', 'fork', 'notes', 'two')).err).toContain('The index');
+  expect(await json('runs', 'delete', 'notes')).toMatchObject({ outcome: 'deleted' });
+  expect((await windrow('runs', 'show', 'notes')).err).toContain('was deleted');
+  await silo.jobs.get(newId).cancel({ force: true });
 });
 
 test("users' text cannot steer the terminal, and survives --json", async () => {
@@ -225,10 +231,13 @@ test('rerun by filter leaves runs that succeeded alone, and resume finishes a fa
   expect(rerun).toMatchObject({ id: 'pay', outcome: 'rerun' });
   expect((await silo.jobs.get(rerun.newId).info()).job).toBe('FailOnce');
 
-  const mixed = await windrow('runs', 'resume', 'nothing', 'pay');
-  expect(mixed).toMatchObject({ code: 3, out: 'pay resumed\n' });
+  expect((await windrow('runs', 'resume', 'pay')).err).toContain('has been rerun');
+
+  await silo.jobs.run(failOnce, undefined, { id: 'bill' }).catch(() => {});
+  const mixed = await windrow('runs', 'resume', 'nothing', 'bill');
+  expect(mixed).toMatchObject({ code: 3, out: 'bill resumed\n' });
   expect(mixed.err).toContain('Only 1 of 2');
-  expect(await silo.jobs.get('pay').result()).toBe('paid');
+  expect(await silo.jobs.get('bill').result()).toBe('paid');
 });
 
 test('resume by filter passes over what it cannot resume, and says why', async () => {

@@ -7,7 +7,7 @@ type StepEntry = Extract<HistoryEntry, { type: 'step' }>;
 /** Whether the effect of this name comes from this step of a root, or from a run that it started. */
 export function isFrom({ kind, name, input }: StepEntry, effect: string): boolean {
   const path = effect.slice(effect.indexOf(':') + 1);
-  if (kind === 'record') return name === `r${path}`;
+  if (kind === 'record') return name === `r${path}` && effect.startsWith('to');
   if (kind !== 'call' && kind !== 'run' && kind !== 'trigger') return false;
   const [, deed, base, next] = input as unknown[];
   if (typeof deed === 'string') return deed === effect;

@@ -1,5 +1,6 @@
 // Plays one generated program on a simulated cluster of real silos: undisturbed, then with a cancel
-// or a resume at each of its points, and then with a kill or a drain at each. It judges every play.
+// or a resume at each of its points and a fork at some, and then with a kill or a drain at each. It
+// judges every play, and may then delete them all.
 
 import { type Client, ClosedError, ConflictError, JobRunError, type RunHandle } from 'windrow';
 import { replayHistory } from 'windrow/testing';
@@ -9,18 +10,21 @@ import { isAtRest } from '../../packages/jobs/src/stored/record.js';
 import { unpackEnvelope } from '../../packages/runtime/src/commit/envelope.js';
 import { type SiloNode, SimulatedCluster } from '../simulation/cluster.js';
 import { Machine, World } from '../simulation/world.js';
+import { deleteAll, type Forked, forkAt, isFrom } from './operations.js';
 import { Book, generate, hosting, type Play, type Program, plays, roots } from './programs.js';
 
-type Action = 'none' | 'cancel' | 'resume';
+type Action = 'none' | 'cancel' | 'resume' | 'fork';
 
 export interface Report {
   cases: number;
+  forks: number;
   /** How many plays ended in each status, which shows that the generator reaches them all. */
   ends: Record<string, number>;
   faults: string[];
 }
 
 const POINTS_MAX = 40;
+const FORKS_MAX = 4;
 const RESUMES_MAX = 40;
 const HUNG_AFTER_MS = 600_000;
 
@@ -33,6 +37,7 @@ class Case implements Play {
   /** The cancel was sent before the run was let past its last wait. */
   isCanceled = false;
   onEnd = ignore;
+  forked: Forked | undefined;
   private isLate = false;
   private acting: Promise<unknown> | undefined;
   private readonly run: RunHandle;
@@ -47,13 +52,13 @@ class Case implements Play {
     private readonly action: Action,
     private readonly at: number,
   ) {
-    this.down = new Set(down);
+    this.down = new Set(action === 'fork' && at % 2 === 0 ? [] : down);
     this.run = client.jobs.get(key);
     plays.set(key, this);
   }
 
   onPoint(): void {
-    if (this.points++ !== this.at || this.action === 'none') return;
+    if (this.points++ !== this.at || this.action === 'none' || this.action === 'fork') return;
     this.acting = this.pause(0).then(() =>
       this.action === 'cancel' ? this.cancel() : this.resumeAll(),
     );
@@ -74,17 +79,11 @@ class Case implements Play {
     };
     void ending.then(sendEnd).catch(refusal);
     void this.pause(this.at % 30)
-      .then(() => this.run.send('go'))
+      .then(() => Promise.all([0, 1].map(() => this.run.send('go', 0, { idempotencyKey: 'go' }))))
       .catch(refusal);
     for (let failures = 0; failures < RESUMES_MAX; failures++) {
-      try {
-        this.result = await this.run.result();
-        this.status = 'succeeded';
-      } catch (error) {
-        if (!(error instanceof JobRunError)) throw error;
-        this.status = error.status;
-        this.result = error.message;
-      }
+      await this.awaitEnd(this.run);
+      if (this.action === 'fork' && failures === 0 && (await this.fork())) break;
       if (this.status !== 'failed' || /left its history|unrecorded/.test(String(this.result)))
         break;
       if (failures > 0) this.down.clear();
@@ -96,6 +95,31 @@ class Case implements Play {
     }
     await this.acting;
     if (this.status === 'failed') throw new Error(`${this.key} never ends: ${this.result}`);
+  }
+
+  private async awaitEnd(run: RunHandle): Promise<void> {
+    try {
+      this.result = await run.result();
+      this.status = 'succeeded';
+    } catch (error) {
+      if (!(error instanceof JobRunError)) throw error;
+      this.status = error.status;
+      this.result = error.message;
+    }
+  }
+
+  /** A fork that has taken a failure along is given up. */
+  private async fork(): Promise<boolean> {
+    this.down.clear();
+    this.forked = await forkAt(this.run, ((this.at * 0.618) % 1) ** 0.7);
+    const run = this.forked?.run;
+    if (!run) return false;
+    await run.send('end').catch(refusal);
+    await this.awaitEnd(run);
+    if (/left its history|unrecorded/.test(String(this.result)))
+      throw new Error(`${this.key}: ${this.result}`);
+    while (this.status === 'failed') await run.cancel().then(() => this.awaitEnd(run));
+    return true;
   }
 
   async judge(root: (typeof roots)[number], isDead: (host: unknown) => boolean): Promise<string[]> {
@@ -110,17 +134,32 @@ class Case implements Play {
     const expected = [...this.program.root.expects(''), 'late:'].sort();
     const isForward =
       this.program.mode === 'forward' && !this.isCanceled && this.action !== 'cancel';
+    const run = this.forked?.run ?? this.run;
+    const isRepeated = (name: string, at: number): boolean =>
+      name === names[at + 1] &&
+      (!this.forked || name === names[at + 2] || this.forked.shared.some((it) => isFrom(it, name)));
+    const hasDoneAll =
+      String([...new Set(names)]) === String(expected) && this.result === expected.length - 1;
+    const isQueried = this.at % 4 === 1 && this.status === 'succeeded';
+    const answers = isQueried ? [await run.query('count'), await run.query('count')] : [];
+    const history = this.at % 16 === 2 ? await run.history() : [];
     const mismatch =
-      this.at % 16 === 2 &&
-      (await replayHistory(root, await this.run.history()).catch((error) => error));
+      this.at % 16 === 2 && (await replayHistory(root, history).catch((error) => error));
     return Object.entries({
-      'an effect was repeated': new Set(names).size < names.length,
+      'an effect was repeated': names.some(isRepeated),
+      'a keyed event came twice':
+        history.filter((it) => it.type === 'event' && it.name === 'go').length > 1,
+      [`queries gave ${answers}`]: answers.some((it) => it !== this.result),
       'money was lost':
-        this.program.mode === 'saga' && effects.reduce((sum, [, cents]) => sum + cents, 0) !== 0,
+        this.program.mode === 'saga' &&
+        !this.forked &&
+        effects.reduce((sum, [, cents]) => sum + cents, 0) !== 0,
       'a cancel was lost':
         this.isCanceled && (names.includes('late:') || this.status !== 'canceled'),
       'it did not do what it had to':
-        isForward && (String(names) !== String(expected) || this.result !== expected.length - 1),
+        isForward &&
+        !hasDoneAll &&
+        !(this.forked && this.at % 2 === 1 && this.status === 'canceled'),
       [`its history does not replay: ${mismatch}`]: mismatch,
     }).flatMap(([fault, isSo]) =>
       isSo ? `${this.key}: ${fault} (${this.status}, ${this.result}; ${names})` : [],
@@ -147,7 +186,7 @@ function refusal(error: unknown): void {
 
 export async function playSeed(seed: number): Promise<Report> {
   const world = new World(seed);
-  const report: Report = { cases: 0, ends: {}, faults: [] };
+  const report: Report = { cases: 0, forks: 0, ends: {}, faults: [] };
   const onLog = (_: unknown, line: string): void => void report.faults.push(`logged ${line}`);
   const cluster = new SimulatedCluster(world, {
     level: 'error',
@@ -191,6 +230,7 @@ export async function playSeed(seed: number): Promise<Report> {
     );
     const tookMs = Math.min(world.time - since, 500);
     await Promise.all(points.flatMap((at) => [play('cancel', at), play('resume', at)]));
+    await Promise.all(points.slice(0, FORKS_MAX).map((at) => play('fork', at + 1)));
     await rest();
 
     // They start one after another, so that one fault finds each at another point.
@@ -209,6 +249,10 @@ export async function playSeed(seed: number): Promise<Report> {
     await rest();
     const isDead = (host: unknown): boolean => host === hosts.get(victim);
     report.faults.push(...(await Promise.all(all.map((one) => one.judge(root, isDead)))).flat());
+    if (seed % 5 === 0)
+      report.faults.push(
+        ...(await deleteAll(client.jobs)).map((id) => `${id} outlasted its delete`),
+      );
   }
 
   let isOver = false;
@@ -228,6 +272,7 @@ export async function playSeed(seed: number): Promise<Report> {
     report.faults.push(`it hangs: ${JSON.stringify((await unsettled(cluster)).slice(0, 3))}`);
   for (const silo of [...cluster.silos]) cluster.kill(silo, true);
   for (const { status } of all) report.ends[status] = (report.ends[status] ?? 0) + 1;
+  report.forks = all.filter((one) => one.forked).length;
   report.cases = all.length;
   return report;
 }
@@ -251,10 +296,11 @@ async function unsettled({ database, store }: SimulatedCluster): Promise<object[
 export async function playSeeds(from: number, count: number): Promise<number> {
   const since = performance.now();
   const ends: Report['ends'] = {};
-  let [cases, faultyCount] = [0, 0];
+  let [cases, forks, faultyCount] = [0, 0, 0];
   for (let seed = from; seed < from + count; seed++) {
     const report = await playSeed(seed);
     cases += report.cases;
+    forks += report.forks;
     for (const [status, plays] of Object.entries(report.ends))
       ends[status] = (ends[status] ?? 0) + plays;
     if (report.faults.length === 0) continue;
@@ -263,7 +309,7 @@ export async function playSeeds(from: number, count: number): Promise<number> {
   }
   const seconds = Math.round((performance.now() - since) / 1000);
   console.log(
-    `${count} programs, ${cases} cases, ${faultyCount} faulty programs, in ${seconds} s.`,
+    `${count} programs, ${cases} cases, ${forks} forks, ${faultyCount} faulty programs, in ${seconds} s.`,
     ends,
   );
   return faultyCount;

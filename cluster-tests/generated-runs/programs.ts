@@ -112,7 +112,10 @@ const producer = durable('Producer', async function* (ctx, input: PartInput) {
 
 async function whole(ctx: DurableContext, key: string): Promise<number> {
   const play = playOf(key);
-  const count = await play.program.root.run(ctx, play, '');
+  let count = -1;
+  // It assigns, which neither the run nor a later query may see.
+  ctx.onQuery('count', () => count++);
+  count = await play.program.root.run(ctx, play, '');
   play.onEnd();
   await ctx.waitFor('end');
   await ctx.grain(Book, key).post('late:', 0, 0);
@@ -195,6 +198,7 @@ function leaves(mode: Program['mode'], pick: (count: number) => number): Part[] 
   return [
     ...Array(4).fill(mode === 'saga' ? saga : transfer),
     part((ctx) => ctx.sleep(ms).then(() => 0)),
+    part((ctx) => ctx.sleepUntil(+ctx.now() + ms).then(() => 0)),
     part((ctx) => ctx.waitFor('go', { timeout: ms }).then(() => 0)),
     part((ctx, play, path) => {
       ctx.uuid();
@@ -251,6 +255,14 @@ function nodes(
       },
       (path) => [...ofA(path), ...b.expects(`${path}0`), ...b.expects(`${path}1`)],
     ),
+    part(async (ctx, { key }, path) => {
+      const id = `${key}/${path}`;
+      await ctx.run(producer, [key, first, path], { id });
+      let sum = 0;
+      for await (const [position, count] of ctx.get<void, number>(id).stream({ after: 0 }))
+        sum += position * count;
+      return sum;
+    }, ofA),
     part((ctx, { key }, path) => ctx.run(kind, [key, first, path], { cancelable }), ofA),
     part((ctx, { key }, path) => ctx.run(kind, [key, first, path], { dedupe: key + path }), ofA),
     part((ctx, { key }, path) => ctx.run(kind, [key, first, path, second]), ofPair),

@@ -81,7 +81,7 @@ describe.each(MODES)('$mode', ({ alwaysReplay }) => {
       return [await child.result(), ...both.flat()];
     });
     const { jobs, read } = await start([flow, poster]);
-    for (const from of range(18)) {
+    for (const from of range(17)) {
       const old = await jobs.trigger(flow, `f${from}`);
       const result = await old.result();
       const later = (await old.history({ from })).filter((it) => it.type === 'step');

@@ -103,7 +103,10 @@ export type Claim = [id: string, row: string, tryNumber: number, expiresAt: numb
 export interface ClaimedCallOptions extends GrainCallOptions {
   idempotencyKey: string;
   claim: Claim;
-  /** Ends the try in place of making it. Gives `[hasThrown, outcome]`, or nothing if it never ran. */
+  /**
+   * Ends the try in place of making it. Gives `[hasThrown, outcome]`, or nothing if it never ran.
+   * Revoking try `Infinity` ends them all, and has the grain forget the outcome.
+   */
   isRevoking: boolean;
 }
 

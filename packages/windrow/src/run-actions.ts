@@ -26,49 +26,66 @@ export interface ActionOptions {
 
 export type Match = Pick<RunInfo, 'id' | 'attempt'>;
 
-export const RUN_ACTIONS: Readonly<Record<'cancel' | 'rerun' | 'resume' | 'start-now', RunAction>> =
-  {
-    cancel: {
-      statuses: ['pending', 'running', 'suspended'],
-      async act(run, { force }) {
-        await run.cancel({ force });
-        const { status, finishedAt } = await run.info();
-        if (finishedAt === undefined) return { outcome: 'canceling' };
-        return { outcome: status === 'canceled' ? status : `already ${status}` };
-      },
+export const RUN_ACTIONS: Readonly<
+  Record<'cancel' | 'delete' | 'rerun' | 'resume' | 'start-now', RunAction>
+> = {
+  cancel: {
+    statuses: ['pending', 'running', 'suspended'],
+    async act(run, { force }) {
+      await run.cancel({ force });
+      const { status, finishedAt } = await run.info();
+      if (finishedAt === undefined) return { outcome: 'canceling' };
+      return { outcome: status === 'canceled' ? status : `already ${status}` };
     },
-    rerun: {
-      statuses: ['failed'],
-      act: async (run) => ({ outcome: 'rerun', newId: (await run.rerun()).id }),
+  },
+  delete: {
+    statuses: ['succeeded', 'failed', 'canceled'],
+    act: (run, { match }) =>
+      passingOver(match, async () => {
+        await run.delete();
+        return { outcome: 'deleted' };
+      }),
+  },
+  rerun: {
+    statuses: ['failed'],
+    act: async (run) => ({ outcome: 'rerun', newId: (await run.rerun()).id }),
+  },
+  'start-now': {
+    statuses: ['pending'],
+    async act(run) {
+      if (!(await run.info()).notBefore)
+        return { outcome: 'passed over', reason: 'It waits for no time.' };
+      await run.startNow();
+      return { outcome: 'due now' };
     },
-    'start-now': {
-      statuses: ['pending'],
-      async act(run) {
-        if (!(await run.info()).notBefore)
-          return { outcome: 'passed over', reason: 'It waits for no time.' };
-        await run.startNow();
-        return { outcome: 'due now' };
-      },
-    },
-    resume: {
-      statuses: ['failed'],
-      async act(run, { match }) {
-        try {
-          // Resuming a child resumes its parent, and with it its siblings, which may fail again.
-          if (match && (await run.info()).attempt !== match.attempt) {
-            return { outcome: 'passed over', reason: 'It has been resumed since it was matched.' };
-          }
-          await run.resume();
-          return { outcome: 'resumed' };
-        } catch (error) {
-          // A filter also matches children that were given up, and runs that are about to expire.
-          const isRefusal = error instanceof ConflictError || error instanceof NotFoundError;
-          if (!match || !isRefusal) throw error;
-          return { outcome: 'passed over', reason: error.message };
+  },
+  resume: {
+    statuses: ['failed'],
+    act: (run, { match }) =>
+      passingOver(match, async () => {
+        // Resuming a child resumes its parent, and with it its siblings, which may fail again.
+        if (match && (await run.info()).attempt !== match.attempt) {
+          return { outcome: 'passed over', reason: 'It has been resumed since it was matched.' };
         }
-      },
-    },
-  };
+        await run.resume();
+        return { outcome: 'resumed' };
+      }),
+  },
+};
+
+/** A filter also matches children that only their parent may act on, and runs that are about to expire. */
+async function passingOver(
+  match: Match | undefined,
+  act: () => Promise<Outcome>,
+): Promise<Outcome> {
+  try {
+    return await act();
+  } catch (error) {
+    const isRefusal = error instanceof ConflictError || error instanceof NotFoundError;
+    if (!match || !isRefusal) throw error;
+    return { outcome: 'passed over', reason: error.message };
+  }
+}
 
 /** Works on a few items at a time, and takes no more once `isOver` says so. */
 export async function workThrough<Item>(

@@ -1,6 +1,7 @@
 // The subcommands of `windrow runs` that talk to one run.
 
 import type { Command } from 'commander';
+import { toWholeNumber } from '#core';
 import { NO_PAYLOAD } from '#windrow/variables';
 import { actOnEach } from '../bulk.js';
 import { type ClientFlags, defineClientCommand, jsonFlag } from '../connection.js';
@@ -17,6 +18,7 @@ export function addOneRunCommands(parent: Command): void {
     parent.command(name).description(description).argument('<id>', "the run's id");
   defineSend(add('send', 'send an event to a durable run'));
   defineQuery(add('query', "read a durable run's own variables"));
+  defineFork(add('fork', "start a new run with the first part of a durable run's history"));
   defineStream(add('stream', "print a streaming job's items, each after its position"));
 }
 
@@ -49,6 +51,26 @@ function defineQuery(command: Command): void {
       printValue(await (name === undefined ? run.queries() : run.query(name, ...args)), json);
     };
   });
+}
+
+function defineFork(command: Command): void {
+  command.argument('<index>', 'the first entry to leave out, from "runs show --history"');
+  const flags = [
+    flag('--idempotency-key <key>', 'a repeat with this key gives the same run', parse.someText),
+    jsonFlag(),
+  ];
+  defineClientCommand<KeyFlags>(
+    command,
+    flags,
+    ({ idempotencyKey, json }, [id = '', index = '']) => {
+      const from = toWholeNumber(/^\d+$/.test(index) ? Number(index) : index, 'The index', 0);
+      return ({ jobs }) =>
+        actOnEach([id], json, async () => {
+          const fork = await jobs.get(id).fork({ from, idempotencyKey });
+          return { outcome: 'forked', newId: fork.id };
+        });
+    },
+  );
 }
 
 function defineStream(command: Command): void {

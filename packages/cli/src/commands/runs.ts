@@ -51,6 +51,7 @@ const COLUMNS: Columns<RunInfo> = {
 
 const ACTIONS: readonly [name: ActionName, description: string][] = [
   ['cancel', 'cancel runs and their descendants'],
+  ['delete', 'erase finished runs, with their descendants, histories and logs'],
   ['rerun', 'start new runs with the same inputs'],
   ['resume', 'give failed runs fresh attempts, keeping their histories'],
   ['start-now', 'end a delay, a debounce or the wait for a retry'],

@@ -2,7 +2,7 @@
 
 import type { Command } from 'commander';
 import { maskErrorsAndHeaders, maskSecrets, maskText, normalizeThrown } from '#core';
-import type { HistoryEntry, OpenStep, RunHandle, RunInfo, WatchEvent } from '#windrow';
+import type { HistoryEntry, OpenStep, RunHandle, RunInfo, RunLink, WatchEvent } from '#windrow';
 import { type ClientFlags, defineClientCommand, jsonFlag } from '../connection.js';
 import { errorText } from '../failure.js';
 import { flag } from '../flags.js';
@@ -100,6 +100,12 @@ function fieldsOf(info: RunInfo): [label: string, value: unknown][] {
     ['Status', info.isCancelRequested ? `${info.status} (cancel requested)` : info.status],
     ['Attempt', info.attempt],
     ['Parent', info.parentId],
+    ['Failed children', info.failedChildren || undefined],
+    ['Made by', info.origin && `${describeLink(info.origin)} of ${info.origin.runId}`],
+    ...info.successors.map((it): [string, string] => [
+      'Followed by',
+      `${it.runId}, ${describeLink(it)}`,
+    ]),
     ['Queue', info.queue],
     ...Object.entries(info.tags).map((tag): [string, string] => ['Tag', tag.join('=')]),
     ['Created', info.createdAt],
@@ -119,6 +125,10 @@ function fieldsOf(info: RunInfo): [label: string, value: unknown][] {
     error = error instanceof Error ? error.cause : undefined;
   }
   return fields;
+}
+
+function describeLink({ kind, from }: RunLink): string {
+  return from === undefined ? `a ${kind}` : `a ${kind} from index ${from}`;
 }
 
 export function describeWait({ kind, name, runId, until, reason }: OpenStep): string {

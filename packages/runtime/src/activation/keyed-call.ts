@@ -50,15 +50,18 @@ export function receiveRevocation(grain: Receiver, incoming: Incoming): void {
     grain.held.add(incoming);
     markers.lookUp<CallMarker>(row, (marker) => {
       try {
-        const isSpent = hasAnswer(marker, incoming, grain.silo.clock);
-        const args = isSpent && (codec.restore(incoming.args, grain.instance) as unknown[]);
+        // After the last try nobody asks for the outcome, so only the key need stay.
+        const isLast = incoming.extras?.claim?.[2] === Infinity;
+        const isSpent = isLast ? !marker : hasAnswer(marker, incoming, grain.silo.clock);
+        const args =
+          isSpent && marker && (codec.restore(incoming.args, grain.instance) as unknown[]);
         const hasRun = args && marker[1] === hashOf(grain, args, marker);
         const hasThrown = marker?.[2] === Answer.error;
         const restore = hasThrown ? 'restoreError' : 'restore';
         const outcome = hasRun && [hasThrown, codec[restore](marker[3], grain.instance)];
         if (!isSpent && !grain.type.isStateless)
           mark(grain, incoming, row, [REVOKED, Answer.error, undefined], marker);
-        const isErased = isSpent && marker[1] === ERASED;
+        const isErased = isSpent && marker?.[1] === ERASED;
         incoming.prepareValue(
           isErased ? [true, erasedError(incoming)] : outcome || undefined,
           codec,
