@@ -20,7 +20,7 @@ import type { Part, Snapshot } from './snapshot.js';
 export type Renames = ReadonlyMap<string, string>;
 
 /** What stands before a type's name in an index's name, or in the catalog. */
-const TYPED_NAME = /^(grain:|g\/)([^/]+)/;
+const TYPED_NAME = /^(grain:|layout:|[gf]\/)([^/]+)/;
 
 export function toRenames(given: object): Renames {
   const renames = new Map<string, string>();

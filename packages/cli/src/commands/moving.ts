@@ -1,5 +1,6 @@
 // `windrow export`, `import` and `copy`: a whole stopped cluster, between stores and files.
 
+import { fstatSync, statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { pino } from 'pino';
 import { ConfigurationError } from '#core';
@@ -80,7 +81,7 @@ function defineMove(
       signal: stopping.signal,
       onProgress: progressPrinter(),
     });
-    const isOutputTaken = command.name() === 'export' && path === '-';
+    const isOutputTaken = command.name() === 'export' && isStandardOutput(path);
     if (isOutputTaken) printNote(given.json ? JSON.stringify(totals) : summaryOf(done, totals));
     else if (given.json) printJson(totals);
     else printLine(summaryOf(done, totals));
@@ -91,6 +92,13 @@ function fileOf<Stream extends { isTTY?: boolean }>(path: string, stream: Stream
   if (path !== '-') return parse.someText(path, 'The file');
   if (!stream.isTTY) return stream;
   throw new ConfigurationError('An export is not for a terminal. Name a file, or use a pipe.');
+}
+
+/** Also by another name, such as /dev/stdout. */
+function isStandardOutput(path: string): boolean {
+  if (path === '-') return true;
+  const [named, own] = [statSync(path, { bigint: true }), fstatSync(1, { bigint: true })];
+  return named.dev === own.dev && named.ino === own.ino;
 }
 
 function toRenames(pairs: string[]): Record<string, string> {
