@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import {
   copyCluster,
   durable,
@@ -10,18 +10,24 @@ import {
   Grain,
   grain,
   importCluster,
+  indexed,
   job,
   persistent,
   type Silo,
+  StoredLog,
+  StoredMap,
   startSilo,
 } from 'windrow';
 import { UNFINISHED_MIGRATION } from '#core';
 import { openFileStore } from '#store-local';
+import { RedisStore } from '../../packages/store-redis/src/redis-store.js';
 import * as released from '../fixtures/app.js';
 import { openers } from '../fixtures/open.js';
 import { scratchFolder } from '../support/cli.js';
 import { startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
+import { startRedisCluster } from '../support/redis-cluster.js';
+import { at, create, openRedis, TestWriter } from '../support/store-fixtures.js';
 
 const logger = pino({ level: 'silent' });
 const KEYS = Array.from({ length: 20 }, (_, n) => `${n}`);
@@ -39,8 +45,10 @@ function appNamed(name: string) {
 
   @grain(name)
   class Account extends Grain {
-    @persistent cents = 0;
+    @persistent @indexed cents = 0;
     @persistent ticks = 0;
+    @persistent log = new StoredLog();
+    @persistent friends = new StoredMap();
 
     deposit(cents: number) {
       this.cents += cents;
@@ -48,14 +56,19 @@ function appNamed(name: string) {
     }
     save(stage: number) {
       this.cents -= 3;
+      this.log.append(stage);
+      this.friends.set(`é${stage}`, this.ctx.grain(Account, 'friend'));
       this.ctx.send(Vault, 'v').add(3);
+      for (let n = 0; n < 100; n++) this.ctx.reminders.set(`far ${stage} ${n}`, { after: '1y' });
       this.ctx.reminders.set(`${stage}`, { after: '400ms' });
     }
     override onReminder() {
       this.ticks += 1;
     }
-    read() {
-      return { cents: this.cents, ticks: this.ticks };
+    async read() {
+      const [log, friends] = [await this.log.list(), await this.friends.list()];
+      const reminders = this.ctx.reminders.list().length;
+      return { cents: this.cents, ticks: this.ticks, log, friends: friends.join(), reminders };
     }
   }
 
@@ -125,12 +138,47 @@ test('a cluster goes from each store to the next, and ends with exact totals', a
         silo.grain(Vault, 'v').add(0),
         ...KEYS.map((key) => silo.grain(Account, key).read()),
       ]);
-    const each = { cents: 100 + count * (10 - 3 - 1), ticks: count };
+    const each = {
+      cents: 100 + count * (10 - 3 - 1),
+      ticks: count,
+      log: stores.map((_, stage) => [stage, stage]),
+      friends: stores.map((_, stage) => `é${stage},Purse("friend")`).join(),
+      reminders: 100 * count,
+    };
     await expect
       .poll(totals, { timeout: 30_000 })
       .toEqual([3 * count * KEYS.length, ...KEYS.map(() => each)]);
+    for (const where of [undefined, { cents: each.cents }]) {
+      const { items } = await silo.grains.page(Account, { where });
+      expect(items.map(({ key }) => key)).toEqual(KEYS.toSorted());
+    }
   };
   await live(stores.at(-1), names.at(-1), finish, true);
+});
+
+test('an export fails if a partition moves to a server that it has already read', async () => {
+  const cluster = await startRedisCluster();
+  onTestFinished(() => cluster.stop());
+  const store = await openRedis(cluster.target, { cluster: 'default' });
+  onTestFinished(() => store.close());
+  const writer = await TestWriter.join(store, 'a');
+  const last = Array.from({ length: 200 }, (_, n) => at(`T/${n}`)).filter(
+    (it) => it.partition === 15,
+  );
+  await writer.apply(last.map(({ id }) => create(id, { release: true })));
+  await store.membership.leave(writer.incarnation);
+  const scan = RedisStore.prototype.scan;
+  const spy = vi.spyOn(RedisStore.prototype, 'scan').mockImplementationOnce(async function (
+    ...args
+  ) {
+    const page = await scan.apply(this, args);
+    await cluster.reshard([15]);
+    return page;
+  });
+  onTestFinished(() => spy.mockRestore());
+  const options = { store: cluster.target, file: join(scratchFolder(), 'export'), logger };
+  await expect(exportCluster(options)).rejects.toThrow(/moved between servers/);
+  expect(await exportCluster(options)).toMatchObject({ grains: last.length });
 });
 
 test.each(['lmdb', 'redis'])(

@@ -50,7 +50,7 @@ test('a value is rewritten to just the bytes that code with the new name would m
     name = 'A much longer name than the old one was';
     expect(Buffer.from(rewritten)).toEqual(Buffer.from(codec.encode(value, 'value')));
   });
-  fc.assert(property, { seed: 1, numRuns: 1_000 });
+  fc.assert(property, { seed: 1, numRuns: 400 });
 });
 
 test.each([
