@@ -54,12 +54,16 @@ async function join(nonce: string, url = postgres.url): Promise<TestWriter> {
 }
 
 /** Starts a batch that has this record, and holds it up there until the result is called. */
-async function holdUp(id: string, start: () => Promise<unknown>): Promise<() => Promise<unknown>> {
+function holdUp(id: string, start: () => Promise<unknown>) {
+  return holdUpAt(`select from windrow.records where id = '${id}' for update`, start);
+}
+
+async function holdUpAt(locking: string, start: () => Promise<unknown>) {
   const holder = new pg.Client(postgres.url).on('error', ignore);
   await holder.connect();
   onTestFinished(() => holder.end());
   await holder.query('begin');
-  await holder.query('select from windrow.records where id = $1 for update', [Buffer.from(id)]);
+  await holder.query(locking);
   start().catch(ignore);
   await untilBackends(postgres, "wait_event = 'transactionid'");
   return () => holder.query('commit');
@@ -196,6 +200,23 @@ test('a connection that has gone silent is given up, with the idle ones beside i
   way.heal();
   await waitUntil('both are closed', async () => (await pids()) === 0);
   expect((await store.membership.renew(incarnation, 0, 0, NO_STAMP)).leases).toHaveLength(1);
+});
+
+test('a long deletion is not silent', async () => {
+  const way = await forThisTest(startProxy(postgres.port));
+  const writer = await join('a', postgresUrl(way));
+  const newRows = Array.from({ length: 10_001 }, (_, n) => [countKey(n), new Uint8Array(1)]);
+  await writer.apply(create('long', { newRows }));
+  const last = `select from windrow.record_rows where key = '${countKey(10_000)}' for update`;
+  way.dropReplies();
+  await holdUpAt(last, () => writer.apply(commit('long', 2, { body: '', release: true })));
+  await waitUntil('the server speaks', async () => way.droppedBytes > 0);
+});
+
+test('a batch that names a new record twice does not keep the server busy', async () => {
+  const { store, writer } = await join('a');
+  const operations = [claim('twice'), claim('twice')];
+  expect(await store.apply({ writer, round: 0, operations })).toEqual(['unknown', 'unknown']);
 });
 
 test('a commit that stops waiting for its standby is not acknowledged', async () => {

@@ -32,6 +32,30 @@ create function windrow.entries_text(entries bytea[]) returns text language sql 
   select coalesce(string_agg(encode(entry, 'hex'), ','), '') from unnest(entries) entry
 $$;
 
+-- The caller gives up on a connection that is silent.
+create function windrow.report_progress() returns boolean language plpgsql as $$
+begin
+  raise info 'still deleting rows';
+  return true;
+end $$;
+
+-- A range with no bounds is all of its record's rows. Their keys have at most 1,100 bytes.
+create function windrow.delete_rows(cluster bigint, records bytea[], froms bytea[], tos bytea[])
+returns void language plpgsql as $$
+#variable_conflict use_variable
+begin
+  delete from windrow.record_rows w using (
+    select hit.ctid, row_number() over () as n
+    from generate_series(1, cardinality(records)) i, lateral (
+      select w.ctid from windrow.record_rows w
+      where w.cluster = cluster and w.record = records[i] and w.key >= coalesce(froms[i], '')
+        and w.key < coalesce(tos[i], decode(repeat('ff', 1101), 'hex'))
+      offset 0
+    ) hit
+  ) d
+  where w.ctid = d.ctid and (d.n % 10000 <> 0 or windrow.report_progress());
+end $$;
+
 create procedure windrow.apply(
   cluster bigint, epoch text, writer bigint, counter bigint, live bigint[], round bigint, seen jsonb,
   -- One item for each operation. Its place is its number in these, from 1. A defer's `from` is in
@@ -54,6 +78,7 @@ declare
   tids tid[];
   places int[];
   made_count int;
+  try_count int := 0;
 begin
   loop
     call windrow.begin_write();
@@ -125,6 +150,11 @@ begin
     exit when made_count =
       cardinality(array_positions(verdicts, 'make') || array_positions(verdicts, 'open'));
     rollback;
+    try_count := try_count + 1;
+    if try_count = 100 then
+      refusal := 'unknown';
+      return;
+    end if;
   end loop;
 
   if 'delete' = any(verdicts) or 0 <= any(entry_counts) then
@@ -210,24 +240,14 @@ begin
   end if;
 
   if range_places <> '{}' then
-    delete from windrow.record_rows w
-    using generate_series(1, cardinality(range_places)) n, lateral (
-      select w.ctid from windrow.record_rows w
-      where verdicts[range_places[n]] in ('write', 'make') and w.cluster = cluster
-        and w.record = keys[range_places[n]] and w.key >= range_froms[n] and w.key < range_tos[n]
-      offset 0
-    ) hit
-    where w.ctid = hit.ctid;
+    perform windrow.delete_rows(cluster, array(
+      select case when verdicts[i] in ('write', 'make') then keys[i] end from unnest(range_places) i
+    ), range_froms, range_tos);
   end if;
 
   places := array_positions(verdicts, 'delete');
   if places <> '{}' then
-    delete from windrow.record_rows w
-    using unnest(places) i, lateral (
-      select w.ctid from windrow.record_rows w where w.cluster = cluster and w.record = keys[i]
-      offset 0
-    ) hit
-    where w.ctid = hit.ctid;
+    perform windrow.delete_rows(cluster, array(select keys[i] from unnest(places) i), '{}', '{}');
     delete from windrow.records r using unnest(places) i where r.ctid = tids[i];
   end if;
 
