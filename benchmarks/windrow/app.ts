@@ -1,7 +1,19 @@
 // The grains and jobs that are measured. They use only the public API.
 
+import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
-import { durable, Grain, grain, type Job, job, persistent, readOnly, type Tick } from 'windrow';
+import {
+  background,
+  durable,
+  Grain,
+  grain,
+  type Job,
+  job,
+  persistent,
+  readOnly,
+  StoredLog,
+  type Tick,
+} from 'windrow';
 import { epochMs, range, sum, Tally } from '../harness/load.js';
 
 export const tally = new Tally();
@@ -66,6 +78,20 @@ export class Document extends Grain {
   write(text: string): number {
     this.text = text;
     return text.length;
+  }
+}
+
+@grain('Journal')
+export class Journal extends Grain {
+  @persistent lines = new StoredLog<string>();
+
+  append(count: number): void {
+    for (let i = 0; i < count; i++) this.lines.append(`${this.lines.length}`.padStart(100, '0'));
+  }
+
+  @background async stayAtWork(): Promise<void> {
+    tally.note(Number(this.ctx.key));
+    await once(this.ctx.signal, 'abort');
   }
 }
 
@@ -142,6 +168,6 @@ export const busy = durable('Busy', async (ctx, input: { i: number; stuckOn: num
 );
 
 export const app = {
-  grains: [Echo, Counter, Till, Document, Alarm],
+  grains: [Echo, Counter, Till, Document, Journal, Alarm],
   jobs: [leaf, noop, queued, limited, byTenant, steps, threeChildren, fib, fanOut, waiter, busy],
 };

@@ -4,6 +4,7 @@ import { serve } from '../harness/worker.js';
 import { proxyCommands } from './delay-proxy.js';
 import * as headline from './headline.js';
 import * as limits from './limits.js';
+import * as live from './live.js';
 import { exportAndImport } from './moving.js';
 import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
@@ -14,6 +15,7 @@ serve({
   ...proxyCommands,
   ...headline,
   ...limits,
+  ...live,
   ...scale,
   ...wide,
   exportAndImport,

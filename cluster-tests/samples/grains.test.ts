@@ -17,8 +17,8 @@ test('chat', async () => {
   ]);
 });
 
-test('long-running-reminder', async () => {
-  expect(await linesOf('long-running-reminder')).toEqual([
+test.for([[], ['background']])('long-running-reminder %s', async (args) => {
+  expect(await linesOf('long-running-reminder', ...args)).toEqual([
     expect.stringMatching(/^Killed its silo at page \d\d of 100\.$/),
     expect.stringMatching(/^The other silo finished: 100 pages imported, [01] twice\.$/),
   ]);

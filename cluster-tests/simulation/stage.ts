@@ -13,8 +13,9 @@ export async function stage(
   scenario: Scenario,
   onEffect: (name: string) => void = ignore,
   limitMs = 120_000,
+  seed = 1,
 ) {
-  const world = new World(1);
+  const world = new World(seed);
   const logs: string[] = [];
   const onLog = (_: Machine, line: string) => logs.push(line);
   const observer = { level: 'warn', onLog, onEffect, onAlone: ignore };

@@ -9,11 +9,11 @@ import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 
 /** What it printed, but for its logs. */
-export async function linesOf(sample: string): Promise<string[]> {
+export async function linesOf(sample: string, ...own: string[]): Promise<string[]> {
   const folder = await mkdtemp(join(tmpdir(), 'windrow-sample-'));
   onTestFinished(() => rm(folder, { recursive: true }));
   const main = fileURLToPath(new URL(`../../samples/${sample}/main.ts`, import.meta.url));
-  const args = ['--conditions=windrow-source', '--import', 'tsx', main];
+  const args = ['--conditions=windrow-source', '--import', 'tsx', main, ...own];
   const env = { ...process.env, WINDROW_STORE: `file:${folder}` };
   const { stdout } = await promisify(execFile)(process.execPath, args, { env });
   return stdout.split('\n').filter((line) => line !== '' && !line.startsWith('{'));

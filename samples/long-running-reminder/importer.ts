@@ -1,6 +1,6 @@
 import { appendFile } from 'node:fs/promises';
 import { setTimeout } from 'node:timers/promises';
-import { Grain, grain, persistent } from 'windrow';
+import { background, Grain, grain, persistent } from 'windrow';
 
 @grain('Importer')
 export class Importer extends Grain {
@@ -24,6 +24,20 @@ export class Importer extends Grain {
       }
       this.ctx.reminders.delete('import');
     });
+  }
+}
+
+/** The same import with no reminder. Windrow itself starts it again, until it returns. */
+@grain('BackgroundImporter')
+export class BackgroundImporter extends Grain {
+  @persistent next = 0;
+
+  @background async start(file: string, pageCount: number): Promise<void> {
+    while (this.next < pageCount) {
+      await importPage(file, this.next, this.ctx.signal);
+      this.next += 1;
+      await this.ctx.save();
+    }
   }
 }
 

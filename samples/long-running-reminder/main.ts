@@ -1,14 +1,17 @@
-// Kills the silo of a running import. No call follows: the reminder alone starts it again.
+// Kills the silo of a running import. No call follows: it starts again by its reminder, or with the
+// argument `background`, as a @background method.
 
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { ProcessCluster } from 'windrow/testing';
-import { Importer } from './importer.js';
+import { BackgroundImporter, Importer } from './importer.js';
 
 const PAGE_COUNT = 100;
 
+const type: new () => Importer | BackgroundImporter =
+  process.argv[2] === 'background' ? BackgroundImporter : Importer;
 const folder = await mkdtemp(join(tmpdir(), 'windrow-import-'));
 const file = join(folder, 'pages');
 const module = new URL('./importer.ts', import.meta.url);
@@ -17,15 +20,15 @@ const cluster = await ProcessCluster.start({ module, silos: 2 });
 /** Reads the store, which does not activate the grain. */
 async function checkpointFrom(least: number): Promise<number> {
   for (; ; await setTimeout(20)) {
-    const { state } = await cluster.client.admin.inspect(Importer, 'catalog');
+    const { state } = await cluster.client.admin.inspect(type, 'catalog');
     if (Number(state?.next) >= least) return Number(state?.next);
   }
 }
 
 try {
-  await cluster.client.grain(Importer, 'catalog').start(file, PAGE_COUNT);
+  await cluster.client.grain(type, 'catalog').start(file, PAGE_COUNT);
   await checkpointFrom(10);
-  await cluster.kill(await cluster.siloOf(Importer, 'catalog'));
+  await cluster.kill(await cluster.siloOf(type, 'catalog'));
   console.log(`Killed its silo at page ${await checkpointFrom(0)} of ${PAGE_COUNT}.`);
 
   await checkpointFrom(PAGE_COUNT);

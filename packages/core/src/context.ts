@@ -61,7 +61,7 @@ export interface GrainContext {
   readonly siloId: string;
   readonly log: Logger;
   readonly services: Services;
-  /** Aborts when the current call's caller stops waiting, or the activation is lost. */
+  /** Aborts when the current call's caller stops waiting, or its background work must stop. */
   readonly signal: AbortSignal;
   /** Of the current call. */
   readonly headers: Headers;
@@ -98,7 +98,7 @@ export interface GrainContext {
   timer(options: TimerOptions, callback: () => unknown): GrainTimer;
   /** Starts `work` after this turn, unless one of this name is running. Returns whether it did. */
   background(name: string, work: (signal: AbortSignal) => unknown): boolean;
-  /** Aborts background work. Returns whether any was running. */
+  /** Aborts background work, and ends a `@background` method for good. Returns whether it ran. */
   stopBackground(name: string): boolean;
   /** Ends this activation after the current turn. */
   deactivate(): void;

@@ -17,7 +17,11 @@ export interface GrainDeclaration {
   retired: readonly string[];
 }
 
+/** A `@background` method as it was written. */
+export type BackgroundBody = (...args: unknown[]) => unknown;
+
 export interface MethodDeclaration {
+  background?: BackgroundBody;
   readOnly?: boolean;
   interleave?: boolean;
   timeoutMs?: number;

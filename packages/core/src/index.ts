@@ -1,3 +1,4 @@
+export * from './background.js';
 export * from './backoff.js';
 export * from './cleanly.js';
 export * from './codec/index.js';

@@ -265,6 +265,17 @@ describe('a watch', () => {
     expect(await admin.locate(Actor, 'a')).toBeUndefined();
   });
 
+  test('shows the initial state after a delete, and stores nothing', async () => {
+    const { client, actor, cluster, stored } = await start();
+    await actor.add();
+    const watch = client.watch(Actor, 'a').look(count);
+    expect(await nextOf(watch)).toBe(1);
+    await client.grains.delete(Actor, 'a');
+    expect(await nextOf(watch)).toBe(0);
+    await cluster.settle();
+    expect(await stored()).toBeUndefined();
+  });
+
   test('ends with its client', async () => {
     const { client, cluster } = await start();
     const { ended } = read(client.watch(Actor, 'a').read());

@@ -15,6 +15,7 @@ import {
   ClientServices,
   type ClientSettings,
   type Environment,
+  followReference,
   GrainLists,
   type GrainType,
   grainTypesOf,
@@ -122,6 +123,8 @@ function clientOf(caller: Caller, close: () => Promise<void>): Client {
     grains: GrainLists.of(services),
     admin: new AdminClient(services, describeJobs),
     grain: ((type, key, options) => services.grain(type, key, options)) as Client['grain'],
+    follow: ((type, key, options) =>
+      followReference(caller, type, key, options)) as Client['follow'],
     watch: ((type, key, options) => watchReference(caller, type, key, options)) as Client['watch'],
     close,
   };

@@ -1,6 +1,14 @@
 // What `connect` and `startSilo` give.
 
-import type { CallOptions, Duration, GrainClass, GrainRef, LiveOptions, WatchRef } from '#core';
+import type {
+  CallOptions,
+  Duration,
+  FollowRef,
+  GrainClass,
+  GrainRef,
+  LiveOptions,
+  WatchRef,
+} from '#core';
 import type { JobsClient, JobsStats } from '#jobs';
 import type * as runtime from '#runtime';
 
@@ -29,6 +37,12 @@ export interface Client {
    * @example for await (const balance of client.watch(Account, 'alice').balance()) show(balance);
    */
   watch<G>(type: GrainClass<G> | string, key: string, options?: LiveOptions): WatchRef<G>;
+  /**
+   * A `StoredLog`'s entries so far, and then each new one, once and in order.
+   *
+   * @example for await (const [at, line] of client.follow(Room, 'lobby').lines()) show(at, line);
+   */
+  follow<G>(type: GrainClass<G> | string, key: string, options?: LiveOptions): FollowRef<G>;
   /** Fails the calls that are still waiting, and lets the process exit. */
   close(): Promise<void>;
 }

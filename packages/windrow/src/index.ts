@@ -4,6 +4,7 @@ import './bundled.js';
 
 export {
   AuthenticationError,
+  background,
   type CallOptions,
   CallTimeoutError,
   CanceledError,
@@ -17,6 +18,8 @@ export {
   DurableReplayMismatchError,
   type Duration,
   expose,
+  type FollowOptions,
+  type FollowRef,
   ForbiddenError,
   Grain,
   type GrainClass,
@@ -36,6 +39,8 @@ export {
   JobRunError,
   JobTimeoutError,
   LimitError,
+  type LiveOptions,
+  LogGapError,
   type LogListOptions,
   type MapListOptions,
   NonRetryableError,
@@ -68,10 +73,12 @@ export {
   timeout,
   type User,
   ValidationError,
+  type WatchRef,
   WindrowError,
 } from '#core';
 export * from '#jobs/public';
 export {
+  type BackgroundInfo,
   BUCKET_BOUNDS_MS,
   type CallSource,
   type CollectionInfo,

@@ -27,12 +27,12 @@ export class Background {
   }
 
   /** `turn` is the one that asks. */
-  start(name: string, work: (signal: AbortSignal) => unknown, turn: Turn | undefined): boolean {
+  start(name: string, work: (scope: Turn) => unknown, turn: Turn | undefined): boolean {
     const { record } = this.#grain;
     if (this.#works.has(name)) return false;
     const scope: Turn = makeTurn(Mode.background, {
       label: `${record.label}.background(${JSON.stringify(name)})`,
-      run: () => work(scope.aborter.signal),
+      run: () => work(scope),
     });
     const ended = new Promise<void>((resolve) => {
       const end = (): void => {
@@ -50,6 +50,11 @@ export class Background {
     });
     this.#works.set(name, { scope, ended });
     return true;
+  }
+
+  /** Resolves when none of this name is running. */
+  ended(name: string): Promise<void> {
+    return this.#works.get(name)?.ended ?? Promise.resolve();
   }
 
   stop(name: string): boolean {
@@ -71,13 +76,13 @@ export class Background {
 
   async #run(scope: Turn): Promise<void> {
     const { record, silo } = this.#grain;
-    const { signal } = scope.aborter;
     // Out of the stack of the commit, or turn, that let it start.
     await undefined;
-    if (signal.aborted) return;
+    if (scope.aborter.isAborted) return;
     try {
       await this.#grain.runner.runBackground(scope);
     } catch (thrown) {
+      const { signal } = scope.aborter;
       const err = normalizeThrown(thrown) as Error;
       const isStop =
         thrown === signal.reason || ['AbortError', 'DeactivatedError'].includes(err.name);

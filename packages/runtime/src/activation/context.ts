@@ -3,6 +3,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import {
+  type BackgroundBody,
+  type BackgroundContext,
+  CALL_BACKGROUND,
   type CallOptions,
   checkKey,
   type GrainClass,
@@ -41,7 +44,7 @@ import type { GrainParts } from './parts.js';
 import { scheduleOf, TICK_METHOD } from './ticks.js';
 
 /** The members that are left are added by extensions. */
-export class Context implements Omit<GrainContext, 'trigger'> {
+export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'> {
   readonly #instance: Instance;
 
   constructor(instance: Instance) {
@@ -174,11 +177,33 @@ export class Context implements Omit<GrainContext, 'trigger'> {
     if (typeof work !== 'function') throw invalidOption('Background work', 'a function', work);
     const instance = this.#instance;
     const isReady = this.#takesWork && instance.phase !== 'new';
-    return isReady && instance.background.start(name, work, instance.currentTurn());
+    return (
+      isReady &&
+      instance.background.start(name, (scope) => work(scope.aborter.signal), instance.currentTurn())
+    );
+  }
+
+  [CALL_BACKGROUND](name: string, body: BackgroundBody, args: unknown[]): unknown {
+    const instance = this.#instance;
+    const turn = instance.currentTurn();
+    if (instance.phase !== 'new' && this.#grain.backgroundMethods.isSuperCall(name, body, turn)) {
+      return body.apply(instance.object, args);
+    }
+    // It throws, and never rejects, since a call from inside is seldom awaited.
+    instance.checkWritable(`start ${name}`);
+    this.#grain.backgroundMethods.start(name, args, this.#outgoingHeaders());
+    return Promise.resolve();
   }
 
   stopBackground(name: string): boolean {
-    return this.#instance.extras?.background?.stop(name) ?? false;
+    const instance = this.#instance;
+    const isMethod =
+      instance.isAlive && instance.phase !== 'new' && this.#grain.state.hasWork(name);
+    if (isMethod) {
+      instance.checkWritable('stop background work');
+      this.#grain.backgroundMethods.stageEnd(name);
+    }
+    return instance.extras?.background?.stop(name) || isMethod;
   }
 
   deactivate(): void {
@@ -228,8 +253,9 @@ export class Context implements Omit<GrainContext, 'trigger'> {
       const onLost = (): void => reject(record.deactivatedError());
       // The last hook may well be waiting for the very work that asks.
       this.#grain.runner.save(turn, instance.phase !== 'leaving', (failure) => {
-        if (failure !== undefined) reject(failure.error);
-        else instance.gate({ onDurable: resolve, onLost });
+        if (failure !== undefined) return reject(failure.error);
+        turn?.notes?.onSave?.();
+        instance.gate({ onDurable: resolve, onLost });
       });
     });
     // A loop of saves that change nothing would otherwise never let a call in.

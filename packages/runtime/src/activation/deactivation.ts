@@ -26,7 +26,6 @@ export class Deactivation {
   }
 
   onQuiet(): void {
-    if (this.#onQuiet !== undefined) this.#admissions.cancel();
     this.#onQuiet?.();
     this.#onQuiet = undefined;
   }
@@ -38,10 +37,12 @@ export class Deactivation {
   }
 
   async #run(): Promise<void> {
-    const { record, silo, runner, type } = this.#grain;
+    const { record, silo, state, type } = this.#grain;
     const { timers, streams, background } = this.#grain.instance.use();
     timers?.cancelAll();
     streams?.closeAll();
+    // A @background method that returns at its signal is undone, which must take no turn with it.
+    if (state.hasWork()) await this.#quiet();
     const limitMs = silo.settings.deactivationTimeoutMs;
     if (background && !(await endsWithin(silo.systemClock, limitMs, background.abortAll()))) {
       const message = 'Background work ignored its signal, and is left behind.';
@@ -49,16 +50,23 @@ export class Deactivation {
       background.abandonAll();
     }
     if (!record.isOpen) return;
-    runner.mailbox.admitsUpTo = 0;
-    silo.scheduler.schedule(runner);
-    await new Promise<void>((resolve) => {
-      this.#onQuiet = resolve;
-    });
+    await this.#quiet();
+    this.#admissions.cancel();
     if (record.isOpen && type.hasHook('onDeactivate', this.#grain.instance.object)) {
       await this.#runHook();
       await this.#sendLastMessages();
     }
     this.#grain.leave();
+  }
+
+  /** Resolves when no turn is running. */
+  #quiet(): Promise<void> {
+    const { runner, silo } = this.#grain;
+    runner.mailbox.admitsUpTo = 0;
+    silo.scheduler.schedule(runner);
+    return new Promise((resolve) => {
+      this.#onQuiet = resolve;
+    });
   }
 
   /** Running work may wait for a call that overlaps it, so now and then such calls are let in. */

@@ -3,6 +3,7 @@
 
 import { ValidationError } from '#core';
 import type { Incoming } from '../record/incoming.js';
+import { isHead } from '../state/collection-rows.js';
 import type { Failure } from '../turns/turn.js';
 import { CallTurn } from './call-turn.js';
 import type { Method } from './grain-type.js';
@@ -37,9 +38,11 @@ export class Evaluation extends CallTurn {
   }
 
   override run(): unknown {
-    const { instance, runner } = this.#grain;
+    const { instance, runner, state } = this.#grain;
     if (this.#expectsWriters || instance.hasOwnTask || runner.mailbox.hasWritersBeside(this)) {
       this.#view ??= new SavedView(instance, this);
+      // Rows are read as they are needed, so they must stay as they were saved.
+      if (state.fields.snapshot.some(isHead)) runner.mailbox.setOpen(this, true);
       return this.#view.run(() => super.run());
     }
     this.#writerStarts ??= runner.mailbox.writerStarts;

@@ -20,9 +20,11 @@ import { type StoredGrain, type StoredReminder, unpackStoredGrain } from '../sta
 import { Answer } from '../transport/protocol.js';
 import { Runner, type RunnerGrain } from '../turns/runner.js';
 import { type Failure, Mode, makeTurn, type Turn } from '../turns/turn.js';
+import { BackgroundMethods } from './background-methods.js';
 import { CallTurn } from './call-turn.js';
 import { Deactivation } from './deactivation.js';
 import { DeletedGrain, Erasure, isDeleted } from './erasure.js';
+import { Follows } from './follows.js';
 import type { GrainType } from './grain-type.js';
 import { receiveDelivery } from './inbox.js';
 import { Instance } from './instance.js';
@@ -42,6 +44,8 @@ interface Extras {
   deletion?: Incoming;
   erasure?: Erasure;
   watches?: Watches;
+  follows?: Follows;
+  backgroundMethods?: BackgroundMethods;
 }
 
 export function grainRecordType(type: GrainType, silo: GrainSilo): RecordType {
@@ -121,12 +125,17 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     return this.#use().held as Set<Incoming>;
   }
 
+  get backgroundMethods(): BackgroundMethods {
+    this.#use().backgroundMethods ??= new BackgroundMethods(this);
+    return this.#use().backgroundMethods as BackgroundMethods;
+  }
+
   get isBusy(): boolean {
     return this.isRunning || this.instance.isKept;
   }
 
   get isListenedTo(): boolean {
-    return Boolean(this.#extras?.watches?.count);
+    return Boolean(this.#extras?.watches?.count || this.#extras?.follows?.count);
   }
 
   get isRunning(): boolean {
@@ -154,6 +163,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     this.record.onStarted();
     if (this.type.hasHook('onActivate', this.instance.object)) this.#activate();
     else this.instance.phase = 'active';
+    if (this.state.hasWork()) this.backgroundMethods.look();
   }
 
   receive(incoming: Incoming): void {
@@ -168,6 +178,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     else if (extras?.kind === 'deliver') receiveDelivery(this, incoming);
     else if (extras?.kind === 'watch') this.#watches.open(incoming);
     else if (extras?.kind === 'delete') this.#receiveDeletion(incoming);
+    else if (extras?.kind === 'follow') this.#follows.open(incoming);
     else if (extras?.kind === 'revoke') receiveRevocation(this, incoming);
     else {
       const method = this.type.methods.get(incoming.method);
@@ -223,7 +234,10 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     deletion?.refuse(erasure ? Answer.unknown : Answer.redirect, hint);
     this.#runner?.close(hint);
     for (const incoming of this.#extras?.held ?? []) this.turnAway(incoming, false, hint);
-    this.#extras?.watches?.close((incoming) => this.turnAway(incoming, false, hint));
+    for (const subscriptions of [this.#extras?.watches, this.#extras?.follows]) {
+      subscriptions?.close((incoming) => this.turnAway(incoming, false, hint));
+    }
+    this.#extras?.backgroundMethods?.close();
     this.#extras?.deactivation?.close();
   }
 
@@ -233,8 +247,10 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     else incoming.refuse(hasStarted ? Answer.unknown : Answer.redirect, hint);
   }
 
-  onChange(): void {
+  onChange(isSave = false): void {
+    if (isSave) this.#extras?.backgroundMethods?.onSave();
     this.#extras?.watches?.onChange();
+    this.#extras?.follows?.onChange();
   }
 
   onIdle(runner: Runner): void {
@@ -252,6 +268,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     if (phase !== 'active') return;
     this.instance = new Instance(this, old);
     this.onChange();
+    this.#extras?.backgroundMethods?.onUndo();
     if (this.type.hasHook('onDeactivate', old.object)) {
       const turn = makeTurn(Mode.hook, {
         label: `${this.record.label}.onDeactivate`,
@@ -268,6 +285,11 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
   get #watches(): Watches {
     this.#use().watches ??= new Watches(this);
     return this.#use().watches as Watches;
+  }
+
+  get #follows(): Follows {
+    this.#use().follows ??= new Follows(this);
+    return this.#use().follows as Follows;
   }
 
   /** A turn that stops the grain, so that all its work has ended before anything is erased. */

@@ -1,6 +1,7 @@
 // A grain class as a silo hosts it: which methods callers may reach, and how each is scheduled.
 
 import {
+  type BackgroundBody,
   ConfigurationError,
   declarations,
   type FieldDeclaration,
@@ -47,6 +48,8 @@ export class GrainType implements Shape {
   /** How a turn with no decorator is scheduled. */
   readonly mode: Mode;
   readonly methods = new Map<string, Method>();
+  /** Of each `@background` method, also one that is overridden by a plain method. */
+  readonly backgroundBodies = new Map<string, BackgroundBody>();
   /** Known once the first instance is made. */
   fields: readonly FieldDeclaration[] = [];
   readonly initialValues: InitialValues;
@@ -165,17 +168,34 @@ export class GrainType implements Shape {
     const seen = new Set(UNREACHABLE);
     for (const prototype of this.#prototypes) {
       for (const name of Object.getOwnPropertyNames(prototype)) {
+        const body: unknown = Object.getOwnPropertyDescriptor(prototype, name)?.value;
+        if (typeof body === 'function') this.#findBackground(prototype, name);
         if (seen.has(name) || name in Object.prototype) continue;
         seen.add(name);
-        const body: unknown = Object.getOwnPropertyDescriptor(prototype, name)?.value;
         if (typeof body === 'function') this.methods.set(name, this.#method(prototype, name, body));
       }
     }
   }
 
-  #method(prototype: object, name: string, body: object): Method {
+  #findBackground(prototype: object, name: string): void {
+    const { background, readOnly } = this.#declarationOf(prototype, name);
+    if (background === undefined || this.backgroundBodies.has(name)) return;
+    const cause =
+      (readOnly && 'it is @readOnly') ||
+      (this.isStateless && 'the grain is stateless') ||
+      (UNREACHABLE.includes(name) && 'it is a hook');
+    if (cause)
+      throw new ConfigurationError(`${this.name}.${name} cannot be @background, as ${cause}.`);
+    this.backgroundBodies.set(name, background);
+  }
+
+  #declarationOf(prototype: object, name: string): MethodDeclaration {
     const upToOwner = this.#prototypes.slice(0, this.#prototypes.indexOf(prototype) + 1);
-    const declared = methodDeclarationOf(upToOwner, name);
+    return methodDeclarationOf(upToOwner, name);
+  }
+
+  #method(prototype: object, name: string, body: object): Method {
+    const declared = this.#declarationOf(prototype, name);
     const traits: MethodTraits = {};
     if (declared.readOnly) traits.isReadOnly = true;
     if (isAsyncGenerator(body)) traits.isStream = true;

@@ -21,6 +21,7 @@ import { Mode, type Turn } from '../turns/turn.js';
 import { Background } from './background.js';
 import type { GrainObject } from './grain-type.js';
 import type { GrainParts } from './parts.js';
+import type { Cover } from './saved-view.js';
 import { Streams } from './streams.js';
 import { type Setbacks, Timers } from './timers.js';
 
@@ -29,6 +30,7 @@ interface Extras {
   timers?: Timers;
   background?: Background;
   streams?: Streams;
+  cover?: Cover | undefined;
   log?: Logger;
   hasOwnTask?: true;
   /** Handed from one instance to the next. */
@@ -57,6 +59,10 @@ export class Instance implements Holder {
 
   get isAlive(): boolean {
     return this.phase !== 'ended' && this.grain.record.isOpen;
+  }
+
+  get uncovered(): object | undefined {
+    return this.extras?.cover?.live;
   }
 
   get hasOwnTask(): boolean {
@@ -136,7 +142,10 @@ export class Instance implements Holder {
     const turn = this.checkTurn(action);
     if (turn?.isRunning && turn.mode !== Mode.background) return turn;
     // No turn's end will save this change, so it is saved at this code's next await.
-    queueMicrotask(() => this.isAlive && this.grain.runner.saveAside());
+    const save = (): unknown => this.isAlive && this.grain.runner.saveAside();
+    // A @background method may be about to return, and its end must go with this change.
+    if (turn?.notes?.onSave) this.grain.silo.systemClock.defer(save);
+    else queueMicrotask(save);
     return turn;
   }
 

@@ -1,5 +1,6 @@
 // One subscriber, as its grain holds it: a call that stays open, and the credit that it has left.
 
+import { packRecord, unpackRecord } from '#core';
 import type { Handler, Incoming } from '../record/incoming.js';
 import { costOf, type SubscriptionKind, WINDOW_BYTES } from '../transport/credit.js';
 import { Answer } from '../transport/protocol.js';
@@ -36,6 +37,11 @@ export class Listener implements Handler {
   end(finish: (incoming: Incoming) => void): void {
     this.onCancel();
     finish(this.incoming);
+  }
+
+  /** Ends it with a copy of the error that a call on its behalf was answered with. */
+  failAs({ verdict, payload }: Incoming): void {
+    this.end((it) => it.prepare(verdict, unpackRecord(packRecord(payload)), 0).onDurable());
   }
 
   onCredit(creditBytes: number): void {

@@ -6,6 +6,7 @@ import type { OpenRecord } from '../record/open-record.js';
 import type { GrainState } from '../state/grain-state.js';
 import type { Runner, TurnParts } from '../turns/runner.js';
 import type { Turn } from '../turns/turn.js';
+import type { BackgroundMethods } from './background-methods.js';
 import type { GrainType } from './grain-type.js';
 import type { Instance } from './instance.js';
 
@@ -22,6 +23,8 @@ export interface GrainParts {
   readonly state: GrainState;
   /** Made on demand, and dropped when the grain is idle. */
   readonly runner: Runner;
+  /** Made on demand. */
+  readonly backgroundMethods: BackgroundMethods;
   readonly untrackedTurn: Turn | undefined;
   enqueue(turn: Turn, isFirst?: boolean): void;
 }

@@ -2,14 +2,20 @@
 // own. For as long as there is such a read the fields are accessors, which ask whose code runs.
 
 import { type FieldDeclaration, ReadOnlyError } from '#core';
+import { isHead } from '../state/collection-rows.js';
 import { isSame } from '../state/initial-values.js';
+import { savedCollection } from '../state/saved-collection.js';
 import type { Turn } from '../turns/turn.js';
 import type { Instance } from './instance.js';
 
-type Fielded = Record<string, unknown>;
+const PLAIN = { configurable: true, enumerable: true, writable: true };
 
-/** The reads of each instance that has any, and what takes its accessors away again. */
-const covers = new WeakMap<Instance, { views: Map<unknown, SavedView>; remove(): void }>();
+/** What an instance has while its fields are accessors. */
+export interface Cover {
+  readonly views: Map<unknown, SavedView>;
+  /** What the fields really hold. */
+  readonly live: Record<string, unknown>;
+}
 
 export class SavedView {
   readonly #instance: Instance;
@@ -27,8 +33,9 @@ export class SavedView {
     this.#snapshot = state.fields.snapshot;
     this.#hidden = type.fields.flatMap((it, at) => (isPlain(instance.object, it) ? [] : at));
     this.#wereHiddenSaved = this.#areHiddenSaved();
-    const cover = covers.get(instance) ?? this.#cover();
-    cover.views.set(turn, this);
+    const extras = instance.use();
+    extras.cover ??= this.#cover();
+    extras.cover.views.set(turn, this);
   }
 
   /** Runs the method. Hidden fields hold their saved values until its first await. */
@@ -49,21 +56,21 @@ export class SavedView {
 
   /** Returns whether the method can only have seen what was saved. */
   close(): boolean {
-    const cover = covers.get(this.#instance);
-    if (cover?.views.delete(this.#turn) && cover.views.size === 0) cover.remove();
+    const cover = this.#instance.extras?.cover;
+    if (cover?.views.delete(this.#turn) && cover.views.size === 0) this.#uncover(cover);
     return !this.#turn.hasAwaited || (this.#wereHiddenSaved && this.#areHiddenSaved());
   }
 
   #valueAt(at: number): unknown {
-    if (!this.#values.has(at)) {
-      const saved = this.#snapshot[at];
-      const { codec } = this.#instance;
-      this.#values.set(
-        at,
-        saved instanceof Uint8Array ? codec.decode(saved, this.#instance) : saved,
-      );
-    }
+    if (!this.#values.has(at)) this.#values.set(at, this.#thaw(at));
     return this.#values.get(at);
+  }
+
+  #thaw(at: number): unknown {
+    const [instance, saved] = [this.#instance, this.#snapshot[at]];
+    const { name } = instance.grain.type.fields[at] as FieldDeclaration;
+    if (isHead(saved)) return savedCollection(instance, name, saved);
+    return saved instanceof Uint8Array ? instance.codec.decode(saved, instance) : saved;
   }
 
   #areHiddenSaved(): boolean {
@@ -72,34 +79,35 @@ export class SavedView {
     return this.#hidden.every((at) => isSame(mark[at], this.#snapshot[at]));
   }
 
-  #cover(): { views: Map<unknown, SavedView> } {
-    const instance = this.#instance;
-    const { object, grain } = instance;
-    const views = new Map<unknown, SavedView>();
-    const removers = grain.type.fields.flatMap(({ name }, at) => {
-      if (this.#hidden.includes(at)) return [];
-      let value = (object as Fielded)[name];
+  #cover(): Cover {
+    const { object, grain } = this.#instance;
+    const cover: Cover = { views: new Map(), live: Object.create(object) };
+    const current = (): SavedView | undefined => cover.views.get(grain.silo.scheduler.current);
+    for (const [at, { name }] of grain.type.fields.entries()) {
+      if (this.#hidden.includes(at)) continue;
+      Object.defineProperty(cover.live, name, { ...PLAIN, value: object[name] });
       Object.defineProperty(object, name, {
         configurable: true,
         enumerable: true,
         get(): unknown {
-          const view = views.get(grain.silo.scheduler.current);
-          return view === undefined ? value : view.#valueAt(at);
+          const view = current();
+          return view === undefined ? cover.live[name] : view.#valueAt(at);
         },
-        set(next: unknown): void {
-          const view = views.get(grain.silo.scheduler.current);
-          if (view === undefined) value = next;
+        set(value: unknown): void {
+          const view = current();
+          if (view === undefined) cover.live[name] = value;
           else throw new ReadOnlyError(`${view.#turn.label} is @readOnly, but it sets ${name}.`);
         },
       });
-      return (): unknown => Object.defineProperty(object, name, { value, writable: true });
-    });
-    const remove = (): void => {
-      covers.delete(instance);
-      for (const remover of removers) remover();
-    };
-    covers.set(instance, { views, remove });
-    return { views };
+    }
+    return cover;
+  }
+
+  #uncover({ live }: Cover): void {
+    this.#instance.use().cover = undefined;
+    for (const [name, value] of Object.entries(live)) {
+      Object.defineProperty(this.#instance.object, name, { ...PLAIN, value });
+    }
   }
 }
 

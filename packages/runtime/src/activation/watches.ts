@@ -2,14 +2,15 @@
 // that differs is pushed once it is durable. Listeners that the method and the interceptors could
 // not tell apart share their evaluations.
 
-import { type Codec, digest, packRecord, unpackRecord, ValidationError } from '#core';
-import { Incoming, type Origin } from '../record/incoming.js';
-import { Answer, type CallExtras } from '../transport/protocol.js';
+import { digest, packRecord, ValidationError } from '#core';
+import type { Incoming } from '../record/incoming.js';
+import { Answer } from '../transport/protocol.js';
 import { type Evaluated, Evaluation, streamError } from './evaluation.js';
 import type { Method } from './grain-type.js';
 import { Listener } from './listener.js';
 import { Lull } from './lull.js';
 import type { Receiver } from './parts.js';
+import { packRequest, StandIn } from './stand-in.js';
 import { receiveUnknown } from './successor.js';
 
 export class Watches {
@@ -39,7 +40,7 @@ export class Watches {
     if (method === undefined) receiveUnknown(this.grain, incoming);
     else if (refusal !== undefined) incoming.fail(refusal);
     else {
-      const request = packRecord([method.name, incoming.args, incoming.extras]);
+      const request = packRequest(incoming);
       const key = silo.settings.interceptors.length === 0 ? digest(request) : incoming;
       const watch = this.#byKey.get(key) ?? new Watch(this, key, method, request);
       this.#byKey.set(key, watch);
@@ -77,8 +78,14 @@ export class Watches {
     this.#lookedAtChange = this.changeCount;
     this.#stirred = new Set();
     if (due.length === 0 || !this.grain.record.isServing) this.lull.end();
-    else if (this.lull.seek()) for (const watch of due) watch.evaluate();
+    else if (!this.#delaysSave() && this.lull.seek()) for (const watch of due) watch.evaluate();
     else this.#stirred = new Set(due);
+  }
+
+  /** Whether a save waits for an evaluation. Were others to start, it might wait for ever. */
+  #delaysSave(): boolean {
+    const { isSaveWaiting, suspended = [] } = this.grain.runner.mailbox;
+    return isSaveWaiting && [...suspended].some((it) => it.isOpen && it instanceof Evaluation);
   }
 }
 
@@ -89,15 +96,10 @@ interface Heard {
   value: string | undefined;
 }
 
-/** It stands in for the caller of each evaluation. */
-class Watch implements Origin, Evaluated {
-  readonly isLocal = false;
-  readonly isFarBehind = false;
-  readonly closeListeners = new Set<() => void>();
+class Watch extends StandIn implements Evaluated {
   readonly key: unknown;
   readonly method: Method;
   readonly #watches: Watches;
-  readonly #request: Uint8Array;
   readonly #listeners = new Map<Listener, Heard>();
   /** From when an evaluation is asked for until its result is durable. */
   #pending: Incoming | undefined;
@@ -108,15 +110,11 @@ class Watch implements Origin, Evaluated {
   #expectsWriters = false;
 
   constructor(watches: Watches, key: unknown, method: Method, request: Uint8Array) {
+    super(watches.grain, request);
     this.#watches = watches;
     this.key = key;
     this.method = method;
-    this.#request = request;
     this.#seenChange = watches.changeCount;
-  }
-
-  get codec(): Codec {
-    return this.#watches.grain.silo.caller.codec;
   }
 
   get isDue(): boolean {
@@ -138,11 +136,9 @@ class Watch implements Origin, Evaluated {
 
   evaluate(): void {
     const { grain, changeCount } = this.#watches;
-    const { typeName, key } = grain.record;
-    const [name, args, extras] = unpackRecord(this.#request) as [string, unknown, CallExtras];
-    // The watchdog is costly, and a method that never ends shows it the first time.
-    if (this.#evaluationCount > 0) extras.hasMetSilence = undefined;
-    this.#pending = new Incoming(this, undefined, typeName, key, name, args, extras, 0, 0, 0);
+    this.#pending = this.makeCall();
+    // The watchdog is costly, and a method that never ends shows that the first time.
+    if (this.#evaluationCount > 0) delete this.#pending.extras?.hasMetSilence;
     // News goes before the calls that wait, or a backlog would hold it up. A newcomer takes its turn.
     const isNews = this.#seenChange !== changeCount;
     grain.enqueue(new Evaluation(grain, this.#pending, this, this.#expectsWriters), isNews);
@@ -167,23 +163,19 @@ class Watch implements Origin, Evaluated {
     this.#rest();
   }
 
-  answer({ verdict, payload }: Incoming): void {
+  answer(call: Incoming): void {
     this.#rest();
-    const bytes = packRecord(payload);
+    const bytes = packRecord(call.payload);
     const value = digest(bytes);
     for (const [listener, heard] of this.#listeners) {
       if (heard.since === this.#evaluationCount) continue;
-      if (verdict !== Answer.value) {
-        listener.end((it) => it.prepare(verdict, unpackRecord(bytes), bytes.length).onDurable());
-      } else if (heard.value !== value && listener.hasRoom) {
+      if (call.verdict !== Answer.value) listener.failAs(call);
+      else if (heard.value !== value && listener.hasRoom) {
         heard.value = value;
         listener.push(bytes);
       }
     }
   }
-
-  /** The activation is lost, and will turn the listeners away itself. */
-  refuse(): void {}
 
   end(finish: (incoming: Incoming) => void): void {
     for (const listener of this.#listeners.keys()) listener.end(finish);
@@ -191,7 +183,7 @@ class Watch implements Origin, Evaluated {
 
   #rest(): void {
     this.#pending = undefined;
-    if (this.isDue) this.#watches.stir(this);
+    this.#watches.stir(this);
   }
 
   #remove(listener: Listener): void {

@@ -60,6 +60,17 @@ export interface GrainInfo extends GrainName {
   /** The fields that `state` leaves out. */
   collections: CollectionInfo[];
   reminders: ReminderState[];
+  /** Its `@background` methods that are running. `undefined` if none is. */
+  background?: BackgroundInfo[] | undefined;
+}
+
+export interface BackgroundInfo {
+  method: string;
+  args: unknown;
+  /** How often it has thrown since its last save. At ten it becomes a dead letter. */
+  throws: number;
+  /** When it started again, or will, after the last of those. */
+  retryAt: Date | undefined;
 }
 
 export type CollectionInfo =

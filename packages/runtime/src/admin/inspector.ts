@@ -149,8 +149,8 @@ export class Inspector {
   async describeRecord(
     { grain, key }: GrainName,
     stored: Uint8Array | undefined,
-  ): Promise<Pick<GrainInfo, 'version' | 'state' | 'collections' | 'reminders'>> {
-    const [version, fields, inBody] = stored === undefined ? [] : unpackStoredGrain(stored);
+  ): Promise<Pick<GrainInfo, 'version' | 'state' | 'collections' | 'reminders' | 'background'>> {
+    const [version, fields, inBody, , rare] = stored === undefined ? [] : unpackStoredGrain(stored);
     const all = [...mapFields(fields ?? [], (value) => value)];
     const reminders = await readReminders(inBody, (rows) =>
       this.#client.peekRows(grain, key, rows),
@@ -160,6 +160,12 @@ export class Inspector {
       state: fields ? showFields(this.#client, fields) : undefined,
       collections: all.flatMap(([name, it]) => (isHead(it) ? describeCollection(name, it) : [])),
       reminders: reminders.map((reminder) => this.#describeReminder(reminder)),
+      background: rare?.works?.map(([method, args, , throws, retryAt]) => ({
+        method,
+        args: show(this.#client, args),
+        throws,
+        retryAt: throws === 0 ? undefined : new Date(retryAt),
+      })),
     };
   }
 

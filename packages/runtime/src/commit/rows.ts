@@ -77,6 +77,13 @@ export class Rows implements RowAccess {
     return this.#staged;
   }
 
+  /** For reads that must not see what is staged. Keep it only for as long as they last. */
+  withoutStaged(): Rows {
+    const rows = new Rows(this.#record);
+    rows.#oldest = this.#oldest;
+    return rows;
+  }
+
   add(key: string, value: Uint8Array): void {
     if (this.#record.isOpen) this.#pending.add(key, value);
     this.#record.changed();

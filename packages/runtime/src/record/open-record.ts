@@ -177,7 +177,9 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
   }
 
   get hasWork(): boolean {
-    return this.#hasUnfinishedWork || this.#activation?.isRunning === true;
+    // A user's background work may well go on for ever.
+    const isUnfinished = isSystemType(this.id) ? this.#hasUnfinishedWork : this.hasUnsentMessages;
+    return isUnfinished || this.#activation?.isRunning === true;
   }
 
   get isDueSoon(): boolean {

@@ -30,6 +30,8 @@ export interface Shape {
 /** The user's object, and what binds the references in its fields. */
 export interface FieldHolder extends CollectionHolder {
   readonly object: object;
+  /** Set while a read is shown other values than the fields hold. This has the real ones. */
+  readonly uncovered?: object | undefined;
 }
 
 const AN_OBJECT = Symbol();
@@ -213,7 +215,8 @@ export class Fields {
   }
 
   #get(field: FieldDeclaration): unknown {
-    return valueIn(this.#holder.object, field);
+    const { object, uncovered = object } = this.#holder;
+    return valueIn(field.access ? object : uncovered, field);
   }
 
   #assignAll(values: unknown[], isWanted: (at: number) => boolean = () => true): void {

@@ -11,6 +11,7 @@ import { areSame } from './initial-values.js';
 import { Markers } from './markers.js';
 import { ReminderBook } from './reminders.js';
 import { packStoredGrain, type StoredGrain, type StoredReminder } from './stored-grain.js';
+import { WorkBook } from './works.js';
 
 /** The state at one moment, to compare with another. */
 export type Mark = unknown[];
@@ -21,6 +22,7 @@ export class GrainState {
   readonly #record: OpenRecord;
   #reminders: ReminderBook | undefined = undefined;
   #markers: Markers | undefined = undefined;
+  #works: WorkBook | undefined = undefined;
   #collections: Collections | undefined = undefined;
   /** As the store has them, or soon will. */
   #entries = NO_ENTRIES;
@@ -43,6 +45,7 @@ export class GrainState {
     if (values) fields.load(values, version, record.label, () => this.collections);
     if (Array.isArray(inBody)) this.#reminders = new ReminderBook(record, inBody, false);
     else if (reminders) this.#reminders = new ReminderBook(record, reminders, true);
+    if (rare?.works) this.#works = new WorkBook(record, rare.works);
     if (sweepAt) this.markers.sweepAt = sweepAt;
     // What an upgrade has moved into a collection is stored at once, as an undo would lose it.
     if (this.#stagedCount > 0) this.save();
@@ -63,6 +66,11 @@ export class GrainState {
     return this.#collections;
   }
 
+  get works(): WorkBook {
+    this.#works ??= new WorkBook(this.#record, []);
+    return this.#works;
+  }
+
   get isSweeping(): boolean {
     return this.#markers?.isSweeping === true || this.#collections?.litter.isSweeping === true;
   }
@@ -73,6 +81,11 @@ export class GrainState {
 
   liveValues(): unknown[] {
     return this.fields.liveValues();
+  }
+
+  /** Whether that `@background` method, or any, is running, as turns see it. */
+  hasWork(method?: string): boolean {
+    return Boolean(method === undefined ? this.#works?.saved.length : this.#works?.find(method));
   }
 
   /** Call with each staged row, message or reminder. */
@@ -158,6 +171,7 @@ export class GrainState {
     const stored: StoredGrain = [version, this.fields.pack(), reminders, sweepAt];
     const litter = this.#collections?.litter.ranges;
     if (litter?.length) stored[4] = { litter };
+    if (this.hasWork()) stored[4] = { ...stored[4], works: this.works.saved };
     return packStoredGrain(stored);
   }
 
@@ -176,6 +190,7 @@ export class GrainState {
     this.#stagedCount = 0;
     this.#isCleared = false;
     this.#record.settleStaged(isKept);
+    this.#works?.settleStaged(isKept);
     this.#collections?.settleStaged(isKept);
     if (!this.#reminders?.settleStaged(isKept)) return;
     if (isKept) this.#record.changed();

@@ -2,6 +2,7 @@
 
 import { IncompatibleError, packRecord, type Recurrence, type RowRange, unpackRecord } from '#core';
 import { unpackEnvelope } from '../commit/envelope.js';
+import type { StoredWork } from './works.js';
 
 /** Names and values, in turn. Each value is a primitive, an encoded value or a collection's head. */
 export type StoredFields = unknown[];
@@ -35,6 +36,8 @@ export type StoredGrain = [
 export interface RareParts {
   /** Rows that are yet to be deleted. */
   litter?: RowRange[];
+  /** Its `@background` methods that are running. */
+  works?: StoredWork[];
   /** It was deleted, and has not been called since. */
   erasure?: 'underWay' | 'done';
 }

@@ -52,6 +52,15 @@ export class LazyAbort {
   #controller: AbortController | undefined;
   #failure: Failure | undefined;
 
+  get isAborted(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  /** Whether anyone has read its signal. */
+  get isHeard(): boolean {
+    return this.#controller !== undefined;
+  }
+
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
     if (this.#failure !== undefined) this.#controller.abort(this.#failure.error);
@@ -202,6 +211,8 @@ export interface TurnNotes {
   isEndless?: boolean;
   /** Background work that outlasted its deadline. */
   isAbandoned?: boolean;
+  /** Set for a `@background` method: hears of each of its own saves. */
+  onSave?: () => void;
   /** It does not count as activity. */
   isIdle?: boolean;
   /** Told at its end whether its changes stand. */

@@ -1,6 +1,6 @@
 // Prints what the runtime makes of decorated classes. It is compiled in each decorator mode.
 
-import { Grain, grain, interleave, persistent, readOnly } from 'windrow';
+import { background, Grain, grain, interleave, persistent, readOnly } from 'windrow';
 import { TestCluster } from 'windrow/testing';
 
 type Body = (...args: unknown[]) => unknown;
@@ -45,6 +45,14 @@ class Derived extends Base {
   @wrapped @interleave release() {
     this.#release();
   }
+  @wrapped @background async addLater(amount: number) {
+    await this.ctx.save();
+    this.derived += amount;
+  }
+  @background @wrapped async addTwice() {
+    this.addLater(10);
+    this.addLater(10);
+  }
   @wrapped async *letters() {
     yield* 'ab';
   }
@@ -63,6 +71,8 @@ seen.derived = [await outcome(derived.change()), await outcome(derived.look())];
 seen.base = [await outcome(base.change()), await outcome(base.look())];
 seen.released = await outcome(Promise.all([derived.wait(), derived.release()]));
 for await (const letter of derived.letters()) seen.letters = `${seen.letters ?? ''}${letter}`;
+await derived.addTwice();
+await cluster.settle();
 seen.states = [
   (await client.admin.inspect(Base, 'a')).state,
   (await client.admin.inspect(Derived, 'a')).state,
