@@ -15,10 +15,12 @@ import {
   type Outcome,
   OverloadedError,
   partitionOf,
+  type RecordAddress,
   type Store,
   StoreUnavailableError,
   UNFINISHED_IMPORT,
 } from '#core';
+import { emptyCommit } from '#runtime/stored';
 import { type Reading, readMembers } from './members.js';
 
 const LEASE_MS = 2_000;
@@ -72,14 +74,17 @@ export class Importer {
    */
   async write(changes: Change[]): Promise<void> {
     const token = ++this.#token;
-    const addresses = changes.map(({ id }) => ({ id, partition: partitionOf(id), token }));
-    const claims = await this.#apply(addresses.map((it) => ({ kind: 'claim', ...it })));
+    const addresses = changes.map(({ id }) => ({ id, partition: partitionOf(id) }));
+    const claims = await this.#apply(addresses.map((it) => ({ kind: 'claim', ...it, token })));
     await this.confirm();
     const commits = claims.map((claim, at) => {
       if (typeof claim === 'string' || !claim.claimed) throw takenOver();
-      return { ...NO_CHANGE, ...addresses[at], ...changes[at], number: claim.number + 1 };
+      return {
+        ...emptyCommit(addresses[at] as RecordAddress, token, claim.number + 1),
+        ...changes[at],
+      };
     });
-    const outcomes = await this.#apply(commits as CommitOperation[]);
+    const outcomes = await this.#apply(commits);
     // The repeat of a deletion is refused, so a deleter must look again in any case.
     const isLost = (outcome: Outcome, at: number): boolean =>
       outcome !== 'done' && changes[at]?.body?.length !== 0;
@@ -153,21 +158,6 @@ export class Importer {
     }
   }
 }
-
-const NO_CHANGE: Omit<CommitOperation, 'id' | 'partition' | 'token' | 'number'> = {
-  kind: 'commit',
-  create: false,
-  isConditional: false,
-  body: undefined,
-  wakeAt: undefined,
-  entries: undefined,
-  deleteRows: undefined,
-  putRows: undefined,
-  newRows: undefined,
-  deleteRanges: undefined,
-  deaths: undefined,
-  release: false,
-};
 
 async function join(store: Store, names: string[]): Promise<Incarnation> {
   const token = (bytes: number): string => randomBytes(bytes).toString('hex');

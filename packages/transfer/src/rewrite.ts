@@ -11,6 +11,7 @@ import type { Renames } from './rename.js';
 const REFERENCE_TAG = '\x0d';
 const SENDER_MARKER_ROWS = 's/';
 const RUN_VALUE_ROWS = 'v/';
+const RUN_BROOD_ROWS = 'g/';
 
 interface Scope {
   /** Windrow's own grains pass encoded values about as strings and buffers. A user's do not. */
@@ -40,6 +41,7 @@ export class Rewriter {
 
   row(type: string, key: string, bytes: Uint8Array): Uint8Array {
     if (key.startsWith(SENDER_MARKER_ROWS) && !isSystemType(type)) return this.#marker(bytes);
+    if (key.startsWith(RUN_BROOD_ROWS) && type === RUN) return this.#brood(bytes);
     const hasSteps = type === RUN && !key.startsWith(RUN_VALUE_ROWS);
     return this.#open(bytes, { nestsValues: isSystemType(type), hasSteps });
   }
@@ -49,6 +51,13 @@ export class Rewriter {
     const marker = unpackRecord(bytes) as [reviewAt: number, senderId: string];
     marker[1] = this.#id(marker[1]);
     return packRecord(marker);
+  }
+
+  /** It names the calls of a history that is gone, so that a delete can have them forgotten. */
+  #brood(bytes: Uint8Array): Uint8Array {
+    const brood = unpackRecord(bytes) as [nonce: string, runIds: string[], calls?: [string][]];
+    for (const call of brood[2] ?? []) call[0] = this.#call(call[0]);
+    return packRecord(brood);
   }
 
   #open(bytes: Uint8Array, scope: Scope, mayBeOpaque = false): Uint8Array {

@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ConflictError, durable, Grain, grain, job, persistent, serializable } from 'windrow';
 import { TestCluster } from 'windrow/testing';
-import { Codec, digest, REFERENCE } from '#core';
+import { addressOf, Codec, digest, REFERENCE } from '#core';
 import { MemoryDatabase } from '#store-local';
 import { Rewriter } from '../src/rewrite.js';
 import {
@@ -74,6 +74,12 @@ test('bytes that name the type and cannot be read are refused', async () => {
   await expect(copy(from, newPlace(), transfer({ Thing: 'New' }))).rejects.toThrow(/"Thing\/a"/);
 });
 
+function textOf(parts): string {
+  return JSON.stringify(parts, (_, it) =>
+    it instanceof Uint8Array || it?.type === 'Buffer' ? Buffer.from(it).toString('latin1') : it,
+  );
+}
+
 function labelOf(value) {
   const identity = value[REFERENCE];
   return identity ? `${identity.type}("${identity.key}")` : value;
@@ -133,6 +139,11 @@ function appNamed(name: string) {
   const once = durable('Once', (ctx) =>
     ctx.grain(Account, 'once').credit(5, ctx.grain(Account, 'x')),
   );
+  const again = durable('Again', async (ctx, isLast) => {
+    if (isLast) return;
+    await ctx.grain(Account, 'again').credit(1, 'a secret');
+    await ctx.continueAsNew(true);
+  });
   const echo = durable('Echo', async (ctx, input) => {
     await ctx.waitFor('go');
     return `${labelOf(input[0])} ${input[1].length}`;
@@ -144,7 +155,7 @@ function appNamed(name: string) {
     once,
     echo,
     describe,
-    jobs: [describe, produce, saga, once, echo],
+    jobs: [describe, produce, saga, once, echo, again],
   };
 }
 
@@ -178,10 +189,7 @@ test('state, keys, messages, dead letters and reminders go on under the new name
 
   const next = await begin('Wallet', old);
   const stored = await contentsOf(next.place);
-  const mentions = JSON.stringify(stored, (_, it) =>
-    it instanceof Uint8Array || it?.type === 'Buffer' ? Buffer.from(it).toString('latin1') : it,
-  ).match(/.{7}Account/g);
-  expect(new Set(mentions)).toEqual(new Set(['¥motto§Account']));
+  expect(new Set(textOf(stored).match(/.{7}Account/g))).toEqual(new Set(['¥motto§Account']));
   expect(await catalogOf(next.place)).not.toContain('grain:Account');
   const keys = stored.flatMap(([, , [, entries]]) => entries.map(({ key }) => key));
   expect(keys).toEqual(expect.arrayContaining([digest('Wallet/sender'), digest('Wallet/dead')]));
@@ -263,4 +271,19 @@ test("a run's input survives growing or shrinking past what its record holds", a
     await life.jobs.get(`${length}`).send('go');
     expect(await life.jobs.get(`${length}`).result()).toBe(`A("k") ${length}`);
   }
+});
+
+test("a deleted run's earlier calls are forgotten by the renamed grain", async () => {
+  const old = await begin('Account');
+  await old.host();
+  await old.jobs.run('Again', false, { id: 'r' });
+  const next = await begin('Wallet', old);
+  const markers = async () => {
+    const range = { from: 'k/', to: 'k0', limit: 9 };
+    return textOf(await next.place.store.readRows(addressOf('Wallet', 'again'), range));
+  };
+  expect(await markers()).toContain('a secret');
+  await next.host();
+  await next.jobs.get('r').delete();
+  await expect.poll(markers, { timeout: 30_000 }).not.toContain('a secret');
 });
