@@ -267,6 +267,30 @@ describe('a @background method', () => {
     expect(await state()).toEqual({ count: 1, items: [] });
   });
 
+  test('that never reads its signal is stopped by its next save, or else left behind', async () => {
+    const { worker, cluster, admin, state } = await begin({ deactivationTimeout: '1h' });
+    const [saver, stuck] = [gate(), gate()];
+    let [starts, isPastSave] = [0, false];
+    await worker.work(
+      script(async (self) => {
+        await saver.wait();
+        self.add();
+        await self.ctx.save();
+        isPastSave = true;
+      }),
+    );
+    await worker.last(script(() => ++starts && stuck.wait()));
+    await Promise.all([saver.reached, stuck.reached]);
+    await worker.run(stop);
+    saver.open();
+    await cluster.settle();
+    expect([isPastSave, await state()]).toMatchObject([false, { count: 1 }]);
+    await admin.deactivate(Worker, 'a');
+    await cluster.settle();
+    expect(starts).toBe(2);
+    stuck.open();
+  });
+
   test('has its end in the commit of a turn that saves just as it returns', async () => {
     const { worker, cluster, running, state } = await begin();
     const [shared, next] = [gate(), gate()];

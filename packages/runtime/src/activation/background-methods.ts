@@ -175,7 +175,7 @@ export class BackgroundMethods {
     const [name] = work;
     const { isAborted, isHeard } = scope.aborter;
     if (isAborted && thrown !== undefined) throw thrown.error;
-    if (!instance.isAlive || scope.notes?.isAbandoned || this.#book.find(name) !== work) return;
+    if (!instance.isAlive || this.#book.find(name) !== work) return;
     const failure = thrown ?? this.#whyUnstorable();
     if (failure !== undefined) this.#onThrow(work, scope, normalizeThrown(failure.error));
     else if (isAborted && isHeard) this.#dropLastChanges(scope);

@@ -1,8 +1,16 @@
 // Long work that runs beside a grain's turns, and belongs to its instance.
 
 import { normalizeThrown } from '#core';
+import { endsWithin } from '../base/environment.js';
 import { Mode, makeTurn, type Turn } from '../turns/turn.js';
 import type { GrainParts } from './parts.js';
+
+const DEAF_WAIT_MS = 500;
+
+/** Whether it is a `@background` method that is to stop, and has never looked at its signal. */
+export function isDeaf({ notes }: Turn): boolean {
+  return notes?.onSave !== undefined && notes.aborter?.isAborted === true && !notes.aborter.isHeard;
+}
 
 interface Work {
   scope: Turn;
@@ -62,11 +70,22 @@ export class Background {
     return this.#works.has(name);
   }
 
-  /** Resolves when all have ended. */
-  abortAll(): Promise<unknown> {
+  abortAll(): void {
+    for (const { scope } of this.#works.values()) scope.aborter.abort(undefined);
+  }
+
+  /** Aborts all, and resolves when they have ended, or are not worth waiting for. */
+  windUp(): Promise<unknown> {
+    const { systemClock } = this.#grain.silo;
     const works = [...this.#works.values()];
-    for (const { scope } of works) scope.aborter.abort(undefined);
-    return Promise.all(works.map(({ ended }) => ended));
+    this.abortAll();
+    return Promise.all(
+      works.map(async ({ scope, ended }) => {
+        const isOver = await endsWithin(systemClock, DEAF_WAIT_MS, ended);
+        if (isOver || !isDeaf(scope)) await ended;
+        else scope.note().isAbandoned = true;
+      }),
+    );
   }
 
   /** Their saves reject from now on. */

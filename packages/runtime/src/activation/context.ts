@@ -38,6 +38,7 @@ import type { EncodedMessage, Extension, GrainTurn } from '../extension.js';
 import { GRAIN_CAPABILITY } from '../membership/view.js';
 import { firesAt, type StoredReminder } from '../state/stored-grain.js';
 import { Mode, makeTurn } from '../turns/turn.js';
+import { isDeaf } from './background.js';
 import { NO_HEADERS } from './call-turn.js';
 import type { Instance } from './instance.js';
 import type { GrainParts } from './parts.js';
@@ -260,6 +261,7 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'>
     });
     // A loop of saves that change nothing would otherwise never let a call in.
     await pause(silo.systemClock);
+    if (turn !== undefined && isDeaf(turn)) turn.aborter.signal.throwIfAborted();
   }
 
   #oneWay<G>(type: unknown, key: string, post: Target['post']): OneWayRef<G> {

@@ -44,7 +44,7 @@ export class Deactivation {
     // A @background method that returns at its signal is undone, which must take no turn with it.
     if (state.hasWork()) await this.#quiet();
     const limitMs = silo.settings.deactivationTimeoutMs;
-    if (background && !(await endsWithin(silo.systemClock, limitMs, background.abortAll()))) {
+    if (background && !(await endsWithin(silo.systemClock, limitMs, background.windUp()))) {
       const message = 'Background work ignored its signal, and is left behind.';
       if (record.isOpen) silo.log.warn({ grain: record.id }, message);
       background.abandonAll();

@@ -186,7 +186,7 @@ export class Instance implements Holder {
     this.phase = 'ended';
     this.extras?.timers?.cancelAll();
     this.extras?.streams?.dropAll();
-    void this.extras?.background?.abortAll();
+    this.extras?.background?.abortAll();
   }
 
   bindReference(type: string, key: string): object {

@@ -143,7 +143,8 @@ export abstract class Subscription<Item> implements AsyncIterableIterator<Item>,
     const isLost =
       !call.isAnswered &&
       (error instanceof StreamClosedError || error instanceof OutcomeUnknownError);
-    if (!isLost && !(this.#hasOpened && error instanceof OverloadedError)) {
+    const willPass = isLost || (this.#hasOpened && error instanceof OverloadedError);
+    if (!willPass || this.#request.signal?.aborted) {
       this.#failure = { error };
       this.#wakeReaders();
       return;
