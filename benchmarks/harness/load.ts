@@ -134,3 +134,6 @@ export class Tally {
     return { count, samplesMs };
   }
 }
+
+/** That of this process. */
+export const tally = new Tally();

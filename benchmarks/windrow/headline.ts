@@ -16,6 +16,7 @@ import {
 } from '../harness/load.js';
 import * as app from './app.js';
 import { countRuns, measureOn, resident, startBed, startStore } from './bed.js';
+import { Meter } from './records-app.js';
 
 const BATCH_SIZE = 500;
 const BATCHES_IN_FLIGHT = 2;
@@ -143,12 +144,20 @@ export async function batchResults(parameters: Parameters): Promise<Figures> {
   return measure(() => bulk(parameters.size));
 }
 
+/** Their grains are collected after 300 ms, which is sooner than they are loaded ahead. */
+export function writingReminders(parameters: Parameters): Promise<Figures> {
+  return reminders(parameters, Meter);
+}
+
 /** Due times are spread evenly over one second. The samples are lateness as the hook starts. */
-export async function reminders(parameters: Parameters): Promise<Figures> {
+export async function reminders(
+  parameters: Parameters,
+  type: typeof app.Alarm | typeof Meter = app.Alarm,
+): Promise<Figures> {
   const { client, silo, measure } = await startBed(parameters);
   const { size } = parameters;
   const arm = (count: number, dueAt: (i: number) => number): Promise<Work> =>
-    forEach(count, (i) => client.grain(app.Alarm, String(i)).arm(dueAt(i)));
+    forEach(count, (i) => client.grain<app.Alarm>(type, String(i)).arm(dueAt(i)));
   const warmCount = Math.ceil(size / 4);
   const startedAt = Date.now();
   await arm(warmCount, () => Date.now() + 100);
@@ -157,7 +166,7 @@ export async function reminders(parameters: Parameters): Promise<Figures> {
   await silo.ask('take', warmCount);
   const firstAt = Date.now() + leadMs;
   await arm(size, (i) => firstAt + Math.floor((i * 1000) / size));
-  await until(async () => (await resident(silo, 'Alarm')) === 0 || Date.now() >= firstAt);
+  await until(async () => (await resident(silo, type.name)) === 0 || Date.now() >= firstAt);
   check(Date.now() < firstAt, 'every grain is collected before the first is due');
   await until(async () => Date.now() > firstAt - 300);
   return measure(() => silo.ask('take', size));

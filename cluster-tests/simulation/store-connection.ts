@@ -1,5 +1,6 @@
 // A machine's connection to the store, which behaves as the Redis one does: leases have a line of
 // their own, nothing is sent again, and a request whose line broke may still be carried out, late.
+// Some connections also have a spare line for batches, as a pool does, so those overtake each other.
 
 import {
   type Batch,
@@ -96,6 +97,7 @@ export class StoreConnection {
   readonly #witness = new Witness();
   readonly #leases: Line;
   readonly #data: Line;
+  readonly #spare: Line | undefined;
   readonly #applied = new WeakSet<Operation>();
 
   constructor(fabric: Fabric, machine: Machine, server: Machine, backing: Store, past: StorePast) {
@@ -107,6 +109,7 @@ export class StoreConnection {
     this.#leases = leases;
     this.#data = data;
     const { membership } = backing;
+    this.#spare = machine.world.chance(0.5) ? new Line(this) : undefined;
     this.store = {
       batchBytesMax: 512 * 1024 * 1024,
       takesConditionalCommits: backing.takesConditionalCommits,
@@ -138,7 +141,8 @@ export class StoreConnection {
           if (machine.tripwire !== undefined && machine.world.chance(0.3)) this.#trip();
           return this.#apply(backing, batch);
         };
-        return this.#witnessed(data, apply, batch.writer.epoch);
+        const line = this.#spare && machine.world.chance(0.5) ? this.#spare : data;
+        return this.#witnessed(line, apply, batch.writer.epoch);
       },
       readRecords: (...args) => this.#witnessed(data, () => backing.readRecords(...args)),
       readDue: (...args) => data.request(() => backing.readDue(...args)),
@@ -164,6 +168,7 @@ export class StoreConnection {
 
   cut(downMs: number, lines: 'data' | 'leases' | 'both'): void {
     if (lines !== 'leases') this.#data.cut(downMs);
+    if (lines === 'both') this.#spare?.cut(downMs);
     if (lines !== 'data') this.#leases.cut(downMs);
   }
 

@@ -11,6 +11,7 @@ export {
   someText,
   statuses,
   tags,
+  where,
   wholeNumber,
 } from '#windrow/variables';
 

@@ -11,6 +11,7 @@ import { addCall } from './call.js';
 import { addDashboard } from './dashboard.js';
 import { addDeadLetters } from './dead-letters.js';
 import { addDev } from './dev.js';
+import { addGrains } from './grains.js';
 import { addReminders, addSilos } from './lists.js';
 import { addMoving } from './moving.js';
 import { addRun } from './run.js';
@@ -63,6 +64,7 @@ export function createProgram(): Command {
     addSilo,
     addSilos,
     addCall,
+    addGrains,
     addRun,
     addRuns,
     addSchedules,

@@ -3,6 +3,7 @@
 import { ConfigurationError, invalidOption, toMilliseconds } from '#core';
 import { STATUSES } from '#jobs/names';
 import type { RunStatus, Tags } from '#jobs/public';
+import type { Where } from '#runtime';
 import { oneOf, type Parser } from './parse.js';
 
 export const statuses: Parser<RunStatus[]> = (text, name) =>
@@ -53,6 +54,38 @@ export function exactJson(
     const hint = /^[\w .@-]{1,40}$/.test(text) ? ` For a string, write ${quote(text)}.` : '';
     throw new ConfigurationError(`${name} is not JSON (${(error as Error).message}).${hint}`);
   }
+}
+
+const COMPARISONS: Record<string, string> = { '<': 'lt', '<=': 'lte', '>': 'gt', '>=': 'gte' };
+
+/** One comparison, such as `cents<0`, or two of one field, such as `cents>=5 and cents<9`. */
+export const where: Parser<Where<Record<string, unknown>>> = (text, name) => {
+  const comparison =
+    /\s*([^\s<>=!]+)\s*(<=|>=|<|>|==?)\s*("(?:[^"\\]|\\.)*"|[^"<>=]+?)\s*(?:\sand\s|$)/gy;
+  const parts = [...text.matchAll(comparison)];
+  const [[, field, operator = '', value = ''] = []] = parts;
+  const isEquality = parts.length === 1 && operator.startsWith('=');
+  const areBounds = parts.every(([, each, it = '']) => each === field && it in COMPARISONS);
+  if (!field || parts.map(([all]) => all).join('') !== text || !(isEquality || areBounds)) {
+    throw invalidOption(
+      name,
+      'a test of one field, such as cents<0, status=open or n>=5 and n<9',
+      text,
+    );
+  }
+  const bounds = parts.map(([, , it = '', bound = '']) => [
+    COMPARISONS[it],
+    indexable(bound, name),
+  ]);
+  return { [field]: isEquality ? indexable(value, name) : Object.fromEntries(bounds) };
+};
+
+/** What looks like a number, a boolean or a time is one, unless it is in double quotes. */
+function indexable(text: string, name: string): unknown {
+  if (/^-?(0|[1-9]\d*)n?$/.test(text)) return BigInt(text.replace('n', ''));
+  if (/^("|true$|false$|-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$)/.test(text))
+    return exactJson(text, name);
+  return /^\d{4}-\d\d-\d\d(T|$)/.test(text) ? pastTime(text, name) : text;
 }
 
 /** An event's payload that was left out. `undefined` would look like a timeout to `waitFor`. */
