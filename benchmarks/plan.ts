@@ -13,6 +13,7 @@ const WARM_UP_MS = {
   Graphile: 1000,
   DBOS: 2000,
   Postgres: 1000,
+  Workerd: 0,
 };
 const LONE: Shape = { inFlight: 1 };
 const ON_POSTGRES: Shape = { store: 'postgres' };
@@ -28,6 +29,11 @@ function versus(
   const parameters = { ...peerShape, warmUpMs: WARM_UP_MS[label] };
   const against = { label, script, workload, parameters };
   return { name, title, metric, target, windrow: windrow(workload, shape), against };
+}
+
+/** Sets another workload of Windrow's against the peer's nearest, which does less. */
+function instead(workload: string, row: Row): Row {
+  return { ...row, windrow: { ...row.windrow, workload } };
 }
 
 // biome-ignore format: a table
@@ -65,6 +71,20 @@ const peers: Row[] = [
     ['fanOut', { ...LONE, durationMs: 1500 }], 'medianMs', ['BullMQ', 3]),
   versus(['reminders', '20,000 reminders due in a second, p99 lateness'],
     ['reminders', { size: 20_000 }], 'p99Ms', ['BullMQ', 3]),
+  instead('writingReminders', versus(['writing-ticks', '20,000 reminders in a second, whose ticks write, p99 lateness'],
+    ['reminders', { size: 20_000 }], 'p99Ms', ['BullMQ', 3])),
+  versus(['increment-by-hand', 'Durable increment, beside an UPDATE'],
+    ['increment', {}], 'perSecond', ['Postgres', 10]),
+  versus(['hot-by-hand', 'The same on one hot grain'],
+    ['increment', { size: 1 }], 'perSecond', ['Postgres', 20, {}]),
+  instead('keyedIncrement', versus(['keyed-increment', 'Keyed increment'],
+    ['increment', {}], 'perSecond', ['Postgres', 5])),
+  instead('cart', versus(['cart', 'One number changed in 3 KB of nested state'],
+    ['increment', {}], 'perSecond', ['Postgres', 3])),
+  instead('twoCalls', versus(['two-calls', 'A durable job of two grain calls'],
+    ['threeSteps', {}], 'perSecond', ['Restate', 8])),
+  versus(['append', 'Append to one log of 200,000 entries'],
+    ['append', { size: 200_000 }], 'perSecond', ['Workerd', 15]),
   versus(['postgres-increment', 'Durable increment on the PostgreSQL store'],
     ['increment', ON_POSTGRES], 'perSecond', ['Postgres', 4]),
   versus(['postgres-three-steps', 'Three recorded steps on the PostgreSQL store'],
@@ -116,6 +136,18 @@ function bounded(
   return { name, title, metric, limit, windrow: windrow(workload, { ...SHORT, size }) };
 }
 
+const STORES: [name: string, Shape][] = [
+  ['Redis', {}],
+  ['PostgreSQL', ON_POSTGRES],
+  ['embedded', { store: 'embedded' }],
+];
+const LOG_COSTS: [name: string, title: string, Row['metric']][] = [
+  ['append', 'Appending to', 'writeUs'],
+  ['read', 'Reading the last 20 of', 'readUs'],
+  ['activate', 'Activating', 'activationUs'],
+  ['heap', "The silo's heap beside", 'heapBytes'],
+];
+
 // biome-ignore format: a table
 const scale: Row[] = [
   bounded(['failover', "A killed silo's grains all answer again"],
@@ -137,6 +169,13 @@ const scale: Row[] = [
   bounded(['other-tenant', "With one tenant's 100,000 runs waiting, another's run, p99"],
     ['otherTenant', 100_000], 'p99Ms', 100),
   growth(['many-keys', 'Jobs limited by # keys'], ['manyKeys'], [10_000]),
+  ...STORES.flatMap(([name, shape]) => [
+    ...LOG_COSTS.map(([what, title, metric]) =>
+      growth([`log-${what}-${name}`, `${title} a log of #, ${name}`], ['logCosts', shape], [1000, 1_000_000], metric)),
+    growth([`list-${name}`, `A page of # grains, ${name}`], ['pageCosts', shape], [10_000, 1_000_000], 'readUs'),
+    growth([`query-${name}`, `A page of an index of #, ${name}`], ['pageCosts', shape], [10_000, 1_000_000], 'queryUs'),
+  ]),
+  growth(['set-reminder', "Setting one of a grain's # reminders"], ['reminderCosts'], [100, 100_000], 'writeUs'),
   bounded(['run-recovery', "A killed silo's runs all go on, unprompted"],
     ['runRecovery', 200], 'totalMs', 5000),
   bounded(['work-recovery', "A killed silo's @background methods are all at work again"],

@@ -14,9 +14,10 @@ import {
   StoredLog,
   type Tick,
 } from 'windrow';
-import { epochMs, range, sum, Tally } from '../harness/load.js';
+import { epochMs, range, sum, tally } from '../harness/load.js';
+import { recordGrains, twoCalls } from './records-app.js';
 
-export const tally = new Tally();
+export { tally };
 
 @grain('Echo')
 export class Echo extends Grain {
@@ -168,6 +169,19 @@ export const busy = durable('Busy', async (ctx, input: { i: number; stuckOn: num
 );
 
 export const app = {
-  grains: [Echo, Counter, Till, Document, Journal, Alarm],
-  jobs: [leaf, noop, queued, limited, byTenant, steps, threeChildren, fib, fanOut, waiter, busy],
+  grains: [...recordGrains, Echo, Counter, Till, Document, Journal, Alarm],
+  jobs: [
+    twoCalls,
+    leaf,
+    noop,
+    queued,
+    limited,
+    byTenant,
+    steps,
+    threeChildren,
+    fib,
+    fanOut,
+    waiter,
+    busy,
+  ],
 };

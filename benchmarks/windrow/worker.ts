@@ -6,6 +6,7 @@ import * as headline from './headline.js';
 import * as limits from './limits.js';
 import * as live from './live.js';
 import { exportAndImport } from './moving.js';
+import * as records from './records.js';
 import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
 import * as wide from './wide.js';
@@ -16,6 +17,7 @@ serve({
   ...headline,
   ...limits,
   ...live,
+  ...records,
   ...scale,
   ...wide,
   exportAndImport,

@@ -23,3 +23,12 @@ test.for([[], ['background']])('long-running-reminder %s', async (args) => {
     expect.stringMatching(/^The other silo finished: 100 pages imported, [01] twice\.$/),
   ]);
 });
+
+test('ledger', async () => {
+  expect(await linesOf('ledger')).toEqual([
+    'Posted 2000 entries twice. 10 ledgers hold 3000 cents.',
+    expect.stringMatching(/^The latest of ledger 9: entry-\d*9, entry-\d*9\.$/),
+    'Overdrawn: 0 by 600, 1 by 400, 2 by 200.',
+    'After ledger 0 was erased: 1 by 400, 2 by 200.',
+  ]);
+});
