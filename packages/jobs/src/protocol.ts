@@ -123,7 +123,7 @@ export interface Application {
 }
 
 /** A permit for a run of this line. With `false` it is none, and the run is to apply again. */
-export type Offer = [ticket: string, isCounted: boolean, line: string | false];
+export type Offer = [ticket: string, id: string, isCounted: boolean, line: string | false];
 
 export type Advertised = [name: string, limits: Limits, gate?: string | null, keying?: string];
 

@@ -11,6 +11,7 @@ export const AFTER_KEYS: string = AFTER_TEXT.repeat(1101);
 
 const NOT_ASCII = /[\u0080-\uffff]/;
 const TIME_DIGITS = 11;
+let [lastCount, lastCountKey] = [Number.NaN, ''];
 const bits = new DataView(new ArrayBuffer(8));
 
 /** The UTF-8 bytes of well-formed text, one in each character. */
@@ -33,7 +34,10 @@ export function textOfKey(key: ByteKey): string {
 
 /** For a time or a position: a whole number from 0 to 2^53 - 1. */
 export function countKey(count: number): ByteKey {
-  return count.toString(36).padStart(TIME_DIGITS, '0');
+  // Many in a row are of the same millisecond, and base 36 is slow for a number so large.
+  if (count !== lastCount) lastCountKey = count.toString(36).padStart(TIME_DIGITS, '0');
+  lastCount = count;
+  return lastCountKey;
 }
 
 export function countOfKey(key: ByteKey): number {

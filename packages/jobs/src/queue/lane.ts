@@ -62,7 +62,7 @@ export class Lane {
 
   add(rank: string, waiter: Waiter): void {
     const { head, pageSize } = this;
-    this.rows.put(this.prefix + rank, packRecord(waiter));
+    this.rows.add(this.prefix + rank, packRecord(waiter));
     if (rank >= this.knownTo && !this.isReading) return;
     head.splice(head.findLastIndex(([other]) => other < rank) + 1, 0, [rank, waiter]);
     if (head.length <= 2 * pageSize || this.isReading) return;

@@ -65,7 +65,7 @@ export class Member {
   async load(): Promise<void> {
     if (!this.state.hasKeyedLines) return;
     const [prefix, turns] = [`k/${this.number}`, await this.readTurns()];
-    for (let [from, limit] = [prefix, LOAD_PAGE_SIZE]; ; ) {
+    for (let [from, limit] = [prefix, 2 * KEYED_PAGE_SIZE]; ; ) {
       const page = await this.queue.rows.list({ from, to: prefix + END, limit });
       const byLine = new Map<string, Row[]>();
       for (const row of page) {

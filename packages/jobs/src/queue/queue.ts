@@ -7,6 +7,7 @@ import { ignore, packRecord, QuarantinedError } from '#core';
 import type { ExtensionHost, Request, SystemActivation, SystemGrain } from '#runtime/extension';
 import { keysOfLine } from '../line-id.js';
 import { FOREVER, JOB_PREFIX, RUN } from '../names.js';
+import { Pacer } from '../pacer.js';
 import type { Application, Offer } from '../protocol.js';
 import { Aborter } from '../signals.js';
 import { packVersioned } from '../stored/record.js';
@@ -28,8 +29,11 @@ export class Queue implements SystemGrain {
   private readonly members: Member[] = [];
   private readonly closing = new Aborter();
   private readonly loans = new Set<Loan>();
-  /** By ticket: what to call once it is known whether that attempt has started. */
+  /** By the permit's row: what to call once it is known whether that attempt has started. */
   private readonly starters = new Map<string, (hasStarted: boolean) => void>();
+  /** By rank: applications that have not been told their place. */
+  private readonly unanswered = new Map<string, Request>();
+  private readonly pacer: Pacer;
   private readonly gridlock: Gridlock;
   private readonly shared: QueueHost;
   /** Reads of windows, and sweeps. Other keys go on meanwhile. */
@@ -46,6 +50,7 @@ export class Queue implements SystemGrain {
     stored: Uint8Array | undefined,
   ) {
     this.state = unpackQueue(stored);
+    this.pacer = new Pacer(host.systemClock);
     this.gridlock = new Gridlock(host, activation.key, this.loans, this);
     const awaitWork = (work: Promise<unknown>): void => {
       this.errands.add(work);
@@ -74,14 +79,13 @@ export class Queue implements SystemGrain {
 
   receive(request: Request): void {
     const [argument] = request.args;
-    let answer: string | undefined;
-    if (request.method === 'apply') answer = this.enqueue(argument as Application);
+    if (request.method === 'apply') this.enqueue(request, argument as Application);
     else if (request.method === 'withdraw') this.withdraw(argument as string);
     else if (request.method === 'started') this.starters.get(argument as string)?.(true);
     else if (request.method === 'pause') this.state.isPaused = argument as boolean;
     this.activation.changed();
     this.nudge();
-    request.resolve(answer);
+    if (request.method !== 'apply') request.resolve(undefined);
   }
 
   save(): Uint8Array {
@@ -147,8 +151,12 @@ export class Queue implements SystemGrain {
     return this.loans.size >= Math.min(concurrency, this.slots) || member.isAtLimit;
   }
 
-  /** Returns the waiter's place. */
-  private enqueue({ runId, job, ticket, priority, isResuming, limits, line }: Application): string {
+  /**
+   * Answers with the waiter's place. A run stores that, so as to leave memory, which is a commit wasted
+   * if its permit follows at once. So while the queue is quick, the answer waits for a moment.
+   */
+  private enqueue(request: Request, application: Application): void {
+    const { runId, job, ticket, priority, isResuming, limits, line } = application;
     const member =
       this.members.find(({ state }) => state.job === job) ??
       this.addMember({ job, limits, starts: [], waiting: [0, 0] }, true);
@@ -157,7 +165,19 @@ export class Queue implements SystemGrain {
     const kind = isResuming ? 1 : 0;
     const rank = rankOf(priority, isResuming, this.state.arrivals++);
     member.add(kind, line, rank, [runId, ticket]);
-    return `${member.index}/${kind}/${rank}/${line}`;
+    const place = `${member.index}/${kind}/${rank}/${line}`;
+    this.unanswered.set(rank, request);
+    if (!this.pacer.isQuick) this.answer(rank, place);
+    // Twice, since one hold may be nearly over.
+    else
+      this.pacer.limit(
+        () => this.unanswered.has(rank) && this.pacer.limit(() => this.answer(rank, place)),
+      );
+  }
+
+  private answer(rank: string, place: string | undefined): void {
+    this.unanswered.get(rank)?.resolve(place);
+    this.unanswered.delete(rank);
   }
 
   private withdraw(place: string): void {
@@ -225,9 +245,11 @@ export class Queue implements SystemGrain {
   }
 
   private offer(member: Member, line: Line, isCounted: boolean, lineId: string | false): void {
-    const row = HOLDER_ROWS + line.lane.firstRank;
+    const rank = line.lane.firstRank as string;
+    const row = HOLDER_ROWS + rank;
     const holder: Holder = [member.index, ...line.lane.first, isCounted, lineId];
-    this.activation.rows.put(row, packRecord(holder));
+    this.activation.rows.add(row, packRecord(holder));
+    this.answer(rank, undefined);
     // Lent first, or a key whose last run this is would be forgotten in between.
     const send = this.lend(row, holder);
     member.dropFirst(line);
@@ -243,10 +265,11 @@ export class Queue implements SystemGrain {
     const takeBack = (wasUsed: unknown): void => {
       release(wasUsed !== false);
       this.activation.rows.delete(row);
+      this.pacer.onSlotFreed();
       this.nudge();
     };
     const options = { needs: JOB_PREFIX + job, timeoutMs: FOREVER, signal: this.closing.signal };
-    const offer: Offer = [ticket, isCounted, line];
+    const offer: Offer = [ticket, row, isCounted, line];
     const send = (): void => {
       if (this.closing.reason) return;
       this.host.call(RUN, runId, 'permit', offer, options).then(takeBack, (error) => {
@@ -267,8 +290,7 @@ export class Queue implements SystemGrain {
     const [index, runId, ticket, isCounted] = holder;
     const [line, { keys, state }] = [holder[4] || '', member];
     const loan = { job: state.job, runId, ticket, share: line && shareOf(member, line) };
-    const awaitsStart = isCounted && !this.starters.has(ticket);
-    const ids = line === '' ? [] : keysOfLine(line).filter((id) => awaitsStart || id[0] === 'c');
+    const ids = line === '' ? [] : keysOfLine(line).filter((id) => isCounted || id[0] === 'c');
     const held = keys.use(ids, this.state.arrivals);
     const count = (isRate: boolean, change: 1 | -1): void => {
       for (const key of held) {
@@ -280,7 +302,7 @@ export class Queue implements SystemGrain {
       else member.running += change;
     };
     const onStart = (hasStarted: boolean): void => {
-      this.starters.delete(ticket);
+      this.starters.delete(row);
       this.activation.rows.put(row, packRecord([index, runId, ticket, false, line]));
       if (hasStarted) {
         for (const { starts, limits } of [this.state, state])
@@ -291,12 +313,12 @@ export class Queue implements SystemGrain {
     };
     this.loans.add(loan);
     count(false, 1);
-    if (awaitsStart) {
-      this.starters.set(ticket, onStart);
+    if (isCounted) {
+      this.starters.set(row, onStart);
       count(true, 1);
     }
     return (wasUsed) => {
-      if (this.starters.get(ticket) === onStart) onStart(wasUsed);
+      if (this.starters.has(row)) onStart(wasUsed);
       this.loans.delete(loan);
       count(false, -1);
     };

@@ -21,7 +21,7 @@ export type Holder = [
   runId: string,
   ticket: string,
   isUnstarted?: boolean,
-  line?: Offer[2],
+  line?: Offer[3],
 ];
 
 export async function readHolders(readRows: RowReader): Promise<[key: string, Holder][]> {

@@ -32,7 +32,9 @@ export class Admission {
   /** The line that this silo's code gives that input, and why, if it is the spare one. */
   private keyed?: [input: Encoded, line: string, error?: Error];
 
-  constructor(private readonly stored: StoredRun<'isParked' | 'ticket' | 'place'>) {}
+  constructor(
+    private readonly stored: StoredRun<'isParked' | 'ticket' | 'place' | 'startedWith'>,
+  ) {}
 
   /** Something in memory alone would be lost with this silo. */
   get isBusy(): boolean {
@@ -73,8 +75,11 @@ export class Admission {
     }
     if (this.takeSlot()) {
       // A rate limit counts from here. If this is lost, it counts when the permit goes back.
-      if (this.permit?.[0]?.args[1] && !this.isPermitUsed)
-        this.tell(gate, 'started', record.ticket);
+      const [, permitId, isCounted] = (this.permit?.[0]?.args ?? []) as Offer | [];
+      if (isCounted && !this.isPermitUsed) {
+        this.stored.set('startedWith', permitId);
+        this.tell(gate, 'started', permitId);
+      }
       this.isPermitUsed = true;
       this.unpark();
       return true;
@@ -139,12 +144,12 @@ export class Admission {
 
   /** The queue offers a permit, or after a failure asks again about one that it gave. */
   offer(request: Request): void {
-    const [ticket, , line] = request.args as Offer;
+    const [ticket, , , line] = request.args as Offer;
     const { record, definition } = this.stored;
     // A deploy has changed its keys or its queue since it applied, so it applies again.
     const isOutdated = line === false || (definition !== undefined && line !== this.line);
     if (ticket !== record.ticket || (isOutdated && this.permit)) {
-      request.resolve(this.hasStartedWith(ticket));
+      this.giveBack(request);
       return;
     }
     this.permit = [...(this.permit ?? []), request];
@@ -165,7 +170,7 @@ export class Admission {
     if (ticket === undefined) return;
     stored.set('ticket', undefined);
     stored.set('place', undefined);
-    for (const offer of permit ?? []) offer.resolve(this.hasStartedWith(ticket));
+    for (const offer of permit ?? []) this.giveBack(offer);
     // If this is lost, the run is offered a permit in its turn, and declines it.
     if (place && !permit) this.tell(place[0], 'withdraw', place[1]);
     this.permit = undefined;
@@ -178,9 +183,9 @@ export class Admission {
     this.releaseSlot();
   }
 
-  /** A ticket ends in the attempts begun before it, so a rate limit misses no start that a crash left untold. */
-  private hasStartedWith(ticket: string): boolean {
-    return this.stored.record.life.attempt > Number(ticket.split('.')[1]);
+  /** Gives a permit back, and says whether it has started an attempt, also one before a crash. */
+  private giveBack(offer: Request): void {
+    offer.resolve(offer.args[1] === this.stored.record.startedWith);
   }
 
   private tell(gate = '', method: string, argument: unknown): void {
@@ -191,7 +196,7 @@ export class Admission {
   private apply({ name: job, gate = '', limits }: Definition, isResuming: boolean): void {
     const { stored } = this;
     const { id: runId, activation, host, record } = stored;
-    const { ticket = `${stored.gateway.ids.next()}.${record.life.attempt}`, priority } = record;
+    const { ticket = stored.gateway.ids.next(), priority } = record;
     this.unpark();
     stored.set('ticket', ticket);
     if (record.place || this.appliedTicket === ticket) return;
@@ -199,8 +204,10 @@ export class Admission {
     const { line } = this;
     const application: Application = { runId, job, ticket, priority, isResuming, limits, line };
     const onPlaced = (row: unknown): void => {
-      if (record.ticket !== ticket || this.permit) return;
-      stored.set('place', [gate, row as string]);
+      // It is told of no place if its permit is on the way.
+      if (row === undefined || (record.ticket === ticket && this.permit)) return;
+      if (record.ticket === ticket) stored.set('place', [gate, row as string]);
+      else host.call(QUEUE, gate, 'withdraw', [row]).catch(ignore);
       stored.driver.advance();
     };
     const send = (): void => {

@@ -31,6 +31,7 @@ import {
   SCHEDULE,
   SCHEDULE_PREFIX,
 } from '../names.js';
+import { Pacer } from '../pacer.js';
 import { JOBS, type JobsMetadata, type RunSpec } from '../protocol.js';
 import { Queue } from '../queue/queue.js';
 import type { RunHost } from '../run/host.js';
@@ -45,7 +46,6 @@ import { Debounce } from './debounce.js';
 import { Dedupe } from './dedupe.js';
 import { News } from './news.js';
 import { checkJobsOptions, type JobsOptions, type JobsSettings } from './options.js';
-import { Pacer } from './pacer.js';
 import { Queries } from './queries.js';
 import { QueueReview } from './queue-review.js';
 import { RETENTION_CAPABILITY, Retention, retentionCapability } from './retention.js';

@@ -131,6 +131,8 @@ export class RunFields {
   ticket?: string;
   /** Where the request waits, once the queue has stored it. */
   place?: [gate: string, row: string];
+  /** The permit whose start a rate limit was last to count. */
+  startedWith?: string;
 }
 
 export type RunRecord = Readonly<RunFields>;
@@ -146,7 +148,7 @@ function fieldsOf(run: RunRecord, life: unknown): unknown[] {
     run.place, run.feed, run.progress, run.subscribers, run.notAfter, run.expiresAt, run.dedupe,
     run.isUncancelable, run.owedStop, run.redo, run.stopped, run.stalls, run.round, run.orderToken,
     run.outdatedSilos, run.aliasOf, run.earlier, run.items, run.origin, run.successors, run.deletion,
-    run.tags, run.debounced, run.heldBy,
+    run.tags, run.debounced, run.heldBy, run.startedWith,
   ];
 }
 

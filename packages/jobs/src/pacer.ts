@@ -1,5 +1,6 @@
 // While quick jobs fill every slot, a trigger is answered when its run starts. A producer then
 // keeps pace with the silo, and its runs need not go to the store and come back, at twice the cost.
+// A queue holds its answers to applications in the same way.
 
 import type { Clock } from '#core';
 
