@@ -45,7 +45,10 @@ const leaf = job(
     if (text.endsWith('!')) throw new Error(text);
     return text.repeat(1000);
   },
-  { concurrency: 4 },
+  {
+    concurrency: { limit: 4, key: (text) => text },
+    rateLimit: { max: 99, per: '1h', key: (text) => text },
+  },
 );
 const retrying = job(
   'Retrying',
@@ -78,7 +81,7 @@ test.each([undefined, 0, 10, 20, 30, 45, 60])(
       const [victim] = [await cluster.addSilo(), await cluster.addSilo()];
       const { client } = await cluster.addClient();
       const { jobs } = client;
-      const options = { dedupe: SECRET, headers: { who: SECRET } };
+      const options = { dedupe: SECRET, headers: { who: SECRET }, tags: { who: SECRET } };
       const run = await jobs.trigger(family, [SECRET, 0], options);
       const alias = await client.grain(Vault, 'a').join();
       expect((await jobs.get(alias).info()).id).toBe(run.id);
@@ -94,11 +97,30 @@ test.each([undefined, 0, 10, 20, 30, 45, 60])(
       expect(await jobs.get('other').result()).toBe(other);
       for (const id of [run.id, alias, 'named-0'])
         await expect(jobs.get(id).info()).rejects.toThrow(NotFoundError);
-      const rows = cluster.database.keys().filter((key) => /^[^ri].*\$run\//.test(key));
-      expect(rows.filter((key) => key.includes(run.id))).toEqual([]);
+      const rows = cluster.database.keys().filter((key) => key[0] === 'w' && key.includes('$run/'));
+      expect(rows.map((key) => key.includes('other'))).toEqual([true, true]);
       await run.delete();
     }),
 );
+
+test('debounce keys and schedules keep nothing of a deleted run, and go on', () =>
+  stage(
+    async (cluster, wait) => {
+      const tick = job('Tick', () => SECRET, { schedule: { cron: '* * * * *', overlap: 'skip' } });
+      cluster.hosting = { jobs: [leaf, tick] };
+      const { jobs } = (await cluster.addSilo()).client;
+      const options = { debounce: { key: SECRET, for: 50 }, tags: { who: SECRET } };
+      for (const _ of [1, 2]) {
+        const [run] = await Promise.all([1, 2].map(() => jobs.trigger(leaf, SECRET, options)));
+        await run.result();
+        while ((await jobs.counts()).Tick.succeeded === 0) await wait(1000);
+        for await (const { id } of jobs.list()) await jobs.get(id).delete();
+        expect(holdersOf(cluster, SECRET)).toEqual([]);
+      }
+    },
+    ignore,
+    180_000,
+  ));
 
 test('an erasure that has begun goes on when its caller and its silo are gone', () =>
   stage(async (cluster, wait) => {

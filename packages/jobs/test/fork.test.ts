@@ -113,6 +113,7 @@ describe.each(MODES)('$mode', ({ alwaysReplay }) => {
     await eventually(read).toEqual(['down']);
     await expect(old.resume()).rejects.toThrow(`forked as "${fork.id}"`);
     await expect(old.delete()).rejects.toThrow(ConflictError);
+    await expect(old.send('go')).rejects.toThrow(ConflictError);
     await old.cancel();
     gate.open();
     await cluster.settle();
@@ -183,6 +184,23 @@ describe.each(MODES)('$mode', ({ alwaysReplay }) => {
     const fork = await old.fork({ from: await indexOf(old, 'a') });
     await fork.send('go', 3);
     expect(await fork.result()).toEqual([1, 3]);
+  });
+
+  test('a step that failed before the index, and went through after it, is not done again', async () => {
+    const flow = durable('Flow', (ctx) => post(ctx, 'down'), {
+      retry: { maxAttempts: 2, delay: '1s' },
+    });
+    const { cluster, jobs, read } = await start([flow]);
+    const old = await jobs.trigger(flow);
+    await cluster.settle();
+    down.clear();
+    await cluster.advance('1s');
+    const forks = [];
+    for (const { index } of await old.history({ from: 2 }))
+      forks.push(await old.fork({ from: index }));
+    await cluster.advance('1s');
+    for (const fork of forks) expect(await fork.result()).toBe('down');
+    expect(await read()).toEqual(['down']);
   });
 
   test('a failure before the index stands, until the fork is resumed', async () => {

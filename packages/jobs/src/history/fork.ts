@@ -40,7 +40,11 @@ export function forkedEntries(original: Original, from: number, now: number): En
   };
   for (const entry of kept)
     add(entry[0] === Tag.step ? withTarget(entry, steps.get(entry[2]), original.nonce) : entry);
-  add([Tag.fork, now, id, (entries[kept.length] ?? kept.at(-1))?.[1] ?? now]);
+  const cutAt = (entries[kept.length] ?? kept.at(-1))?.[1] ?? now;
+  // A failure that the old run later made good counts as open, or the fork's retry would repeat it.
+  const redone = fork.redoable().filter((it) => !steps.get(it.id)?.outcome?.fault);
+  if (redone.length > 0) add([Tag.resume, cutAt, redone.map((it) => it.id)]);
+  add([Tag.fork, now, id, cutAt]);
 
   const open = [...fork.open.keys()].map((it) => steps.get(it) as Step);
   // After a mismatch no handler is there to carry an effect out.

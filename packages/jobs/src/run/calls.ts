@@ -368,7 +368,7 @@ export class Calls {
       };
       return this.serveAfter(request, lookUp());
     }
-    if (phase === 'over')
+    if (phase === 'over' || forkedStepsOf(record) > 0)
       throw new ConflictError(
         `Run "${id}" has ended as ${statusOf(record)}, so the event "${name}" was not sent.`,
       );

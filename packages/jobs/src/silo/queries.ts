@@ -11,6 +11,7 @@ import { STEP_BYTES } from '../run/steps.js';
 import type { RunRecord } from '../stored/record.js';
 
 const IDLE_MS = 1000;
+const LOOKS_MAX = 3;
 
 /** The handler has yet to act on something that has come, and nothing keeps it from that. */
 function isBehind({ life: { phase }, hasNews, seen }: RunRecord): boolean {
@@ -69,7 +70,16 @@ export class Queries implements SystemGrain {
   private async answer(name: string | undefined, args: Encoded): Promise<Encoded> {
     const { gateway, host, definitions, interceptors } = this.silo;
     const { key: id } = this.activation;
-    const [record, entries] = await gateway.readWhole(id);
+    let [record, entries] = await gateway.readWhole(id);
+    // It may have continued as new since it was last read.
+    for (
+      let looks = 0;
+      record.seen === undefined && record.life.attempt > 0 && looks < LOOKS_MAX;
+      looks++
+    ) {
+      await gateway.awaitRecord(id, (run) => !isBehind(run));
+      [record, entries] = await gateway.readWhole(id);
+    }
     const history = historyOf(record, entries);
     const definition = definitions.get(record.job);
     if (record.seen === undefined || !definition)
