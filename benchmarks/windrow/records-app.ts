@@ -12,8 +12,8 @@ import {
 } from 'windrow';
 import { epochMs, range, tally } from '../harness/load.js';
 
-@grain('Journal')
-export class Journal extends Grain {
+@grain('Ledger')
+export class Ledger extends Grain {
   @persistent entries = new StoredLog<{ i: number; text: string }>();
 
   append(i: number): number {
@@ -92,4 +92,4 @@ export const twoCalls = durable('TwoCalls', async (ctx, i: number) => {
   return (await ctx.grain(Wallet, `k${(i * 7 + 1) % 1000}`).add(i)) + debit;
 });
 
-export const recordGrains = [Journal, Member, Cart, Wallet, Meter];
+export const recordGrains = [Ledger, Member, Cart, Wallet, Meter];

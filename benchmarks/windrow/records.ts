@@ -11,13 +11,13 @@ import {
 } from '../harness/load.js';
 import { Counter } from './app.js';
 import { type Bed, startBed } from './bed.js';
-import { Cart, Journal, Member, twoCalls as twoCallsJob } from './records-app.js';
+import { Cart, Ledger, Member, twoCalls as twoCallsJob } from './records-app.js';
 
 const FILL_COUNT = 10_000;
 
-async function fillJournal({ client }: Bed, size: number): Promise<void> {
+async function fillLedger({ client }: Bed, size: number): Promise<void> {
   for (let left = size; left > 0; left -= FILL_COUNT) {
-    await client.grain(Journal, 'a').fill(Math.min(left, FILL_COUNT));
+    await client.grain(Ledger, 'a').fill(Math.min(left, FILL_COUNT));
   }
 }
 
@@ -65,10 +65,10 @@ export async function twoCalls(parameters: Parameters): Promise<Figures> {
 export async function append(parameters: Parameters): Promise<Figures> {
   const bed = await startBed(parameters);
   const { size } = parameters;
-  await fillJournal(bed, size);
-  const journal = bed.client.grain(Journal, 'a');
+  await fillLedger(bed, size);
+  const ledger = bed.client.grain(Ledger, 'a');
   const call = async (i: number): Promise<void> =>
-    check((await journal.append(i)) === size + i, 'the position');
+    check((await ledger.append(i)) === size + i, 'the position');
   return closedLoop(parameters, call, bed.measure);
 }
 
@@ -77,26 +77,26 @@ export async function logCosts(parameters: Parameters): Promise<Figures> {
   const bed = await startBed(parameters, 1, ['--expose-gc']);
   const { client, silo } = bed;
   const { size } = parameters;
-  const journal = client.grain(Journal, 'a');
-  await fillJournal(bed, size);
+  const ledger = client.grain(Ledger, 'a');
+  await fillLedger(bed, size);
   const readUs = await loneUs(parameters, async () =>
-    check((await journal.latest())[19]?.[0] === size - 20, 'the last entries'),
+    check((await ledger.latest())[19]?.[0] === size - 20, 'the last entries'),
   );
   const activationUs = await loneUs(parameters, async () => {
-    await client.admin.deactivate(Journal, 'a');
-    check((await journal.size()) === size, 'the length');
+    await client.admin.deactivate(Ledger, 'a');
+    check((await ledger.size()) === size, 'the length');
   });
   const writeUs = await loneUs(parameters, async (i) =>
-    check((await journal.append(i)) === size + i, 'the position'),
+    check((await ledger.append(i)) === size + i, 'the position'),
   );
   return { readUs, activationUs, writeUs, heapBytes: await silo.ask('heapBytes') };
 }
 
 export async function reminderCosts(parameters: Parameters): Promise<Figures> {
   const { client } = await startBed(parameters);
-  const journal = client.grain(Journal, 'a');
-  await journal.remind(0, parameters.size);
-  return { writeUs: await loneUs(parameters, (i) => journal.remind(i % parameters.size, 1)) };
+  const ledger = client.grain(Ledger, 'a');
+  await ledger.remind(0, parameters.size);
+  return { writeUs: await loneUs(parameters, (i) => ledger.remind(i % parameters.size, 1)) };
 }
 
 /** Pages of 100, from all over the list and the index. */
