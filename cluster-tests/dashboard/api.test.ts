@@ -27,9 +27,9 @@ function tokenOf({ url }: Dashboard) {
   return new URL(url).searchParams.get('token');
 }
 
-async function ask(path: string, body?: unknown, server = dashboard) {
+async function ask(path: string, body?: unknown, server = dashboard, headers = {}) {
   const response = await fetch(new URL(`/api/${path}`, server.url), {
-    headers: { Authorization: `Bearer ${tokenOf(server)}` },
+    headers: { Authorization: `Bearer ${tokenOf(server)}`, ...headers },
     ...(body !== undefined && {
       method: 'POST',
       body: typeof body === 'string' ? body : JSON.stringify(body),
@@ -121,6 +121,13 @@ describe('the API', () => {
     ['runs', 'null', 400, 'an object'],
     ['runs', { job: 5 }, 400, '"job"'],
     ['runs', { job: 'Echo', delay: 'soon' }, 400, 'delay'],
+    ['runs', '{"job":"Echo","input":9007199254740993}', 400, 'too large to keep exactly'],
+    ['runs?from=1h&to=2h', undefined, 400, 'must not be after'],
+    ['runs?tags=tenant', undefined, 400, 'such as tenant=a'],
+    ['run/query?id=a&name=b&argsJson=1', undefined, 400, 'a JSON array'],
+    ['grains/stored?grain=Note&where=text=1', undefined, 400, '@indexed'],
+    ['bulks', { action: 'rerun' }, 400, '"action"'],
+    ['bulk/start', { id: 'absent' }, 404, 'Count them again'],
     ['run/cancel', { id: 'a', force: 'yes' }, 400, '"force"'],
     ['run/cancel', { id: 'absent' }, 404, 'absent'],
     ['dead-letter/redrive', { id: 'absent' }, 404, 'absent'],
@@ -129,6 +136,16 @@ describe('the API', () => {
       status,
       body: { error: { message: expect.stringContaining(named) } },
     });
+  });
+
+  test('a key starts one run, also through a dashboard that has not seen it', async () => {
+    const other = await startDashboard(cluster.client);
+    onTestFinished(() => other.close());
+    const trigger = (input: number, server = dashboard) =>
+      ask('runs', { job: 'Echo', input }, server, { 'Idempotency-Key': 'k' });
+    const [first, ...repeats] = await Promise.all([trigger(1), trigger(1), trigger(1, other)]);
+    expect([first.status, ...repeats]).toEqual([200, first, first]);
+    expect((await trigger(2)).status).toBe(409);
   });
 
   test('values that JSON lacks are shown, under an id that a path could not hold', async () => {
@@ -164,6 +181,18 @@ describe('the API', () => {
     const history = await cluster.client.jobs.get('fan').history();
     const indexes = (await readAll('run/history?id=fan')).map(({ index }) => index);
     expect(indexes).toEqual([...history.keys()]);
+  });
+
+  test('a bulk action that is stopped touches no more runs, and is not started again', async () => {
+    const options = { delay: '1d', tags: { lot: 'a' } };
+    await cluster.client.jobs.triggerBatch(echo, Array(2_000).keys(), options);
+    const { id, total } = (await ask('bulks', { action: 'cancel', tags: 'lot=a' })).body;
+    for (const path of ['start', 'stop', 'start']) await ask(`bulk/${path}`, { id });
+    await cluster.settle();
+    const [{ status, outcomes }] = (await ask('bulks')).body;
+    const left = (await ask('bulks', { action: 'cancel', tags: 'lot=a' })).body.total;
+    expect([total, status, outcomes.canceled + left]).toEqual([2_000, 'stopped', 2_000]);
+    expect(left).toBeGreaterThan(0);
   });
 });
 

@@ -1,6 +1,6 @@
 // Does one thing to many ids, and reports each as it ends, so that a repeat can skip those done.
 
-import { type Outcome, workThrough } from '#windrow/run-actions';
+import { type Matches, type Outcome, workThrough } from '#windrow/run-actions';
 import { describeFailure, Exit, Failure, type FailureReport } from './failure.js';
 import { printJson, printLine, printNote } from './output.js';
 
@@ -9,12 +9,13 @@ export async function actOnEach(
   given: readonly string[],
   asJson: boolean | undefined,
   act: (id: string) => Promise<Outcome>,
+  matches?: Matches,
 ): Promise<void> {
   const ids = [...new Set(given)];
   let doneCount = 0;
   let worst: FailureReport | undefined;
   const isOver = (): boolean => worst?.exitCode === Exit.unavailable;
-  await workThrough(ids, isOver, async (id) => {
+  await workThrough(ids, matches, isOver, async (id) => {
     try {
       const { outcome, newId, reason } = await act(id);
       doneCount++;

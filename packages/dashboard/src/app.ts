@@ -14,6 +14,7 @@ import { giveUpInOutage } from './outage.js';
 import { readPage } from './page.js';
 import { queueRoutes } from './queue-routes.js';
 import { runRoutes } from './run-routes.js';
+import { scheduleRoutes } from './schedule-routes.js';
 
 const BODY_MEBIBYTES_MAX = 16;
 const FILES = [
@@ -47,7 +48,8 @@ export function createApp(
   app.route('/api', runRoutes(client));
   app.route('/api', bulkRoutes(client.jobs, closing));
   app.route('/api', queueRoutes(client.jobs));
-  app.route('/api', grainRoutes(client.admin));
+  app.route('/api', scheduleRoutes(client.jobs));
+  app.route('/api', grainRoutes(client));
 
   for (const [path, file, type] of FILES) {
     app.get(path, etag(), async (context) => {

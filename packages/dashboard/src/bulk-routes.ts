@@ -5,19 +5,19 @@ import { randomUUID } from 'node:crypto';
 import { Hono } from 'hono';
 import { LimitError, maskText, messageOf, NotFoundError } from '#core';
 import type { JobsClient } from '#windrow';
-import { type Match, type Outcome, RUN_ACTIONS, workThrough } from '#windrow/run-actions';
+import { Matches, type Outcome, RUN_ACTIONS, workThrough } from '#windrow/run-actions';
 import { oneOf } from '#windrow/variables';
 import { answer, Fields, isUnanswered } from './exchange.js';
 import { FILTER_NAMES, filterOf } from './run-filter.js';
 import type { Bulk } from './wire.js';
 
 const MATCHES_MAX = 100_000;
-const KEPT_MAX = 16;
+const KEPT_MAX = 8;
 const EXCEPTIONS_MAX = 20;
 
 interface Work {
   bulk: Bulk;
-  matches: Match[];
+  matches: Matches;
 }
 
 export function bulkRoutes(jobs: JobsClient, closing: AbortSignal): Hono {
@@ -70,18 +70,19 @@ async function count(jobs: JobsClient, fields: Fields): Promise<Work> {
   const action = oneOf(['resume', 'cancel'])(fields.text('action'), '"action"');
   const filter = filterOf(fields);
   filter.status ??= RUN_ACTIONS[action].statuses;
-  const matches: Match[] = [];
+  const matches = new Matches();
   const byJob = new Map<string, number>();
-  for await (const { id, attempt, job } of jobs.list(filter)) {
-    byJob.set(job, (byJob.get(job) ?? 0) + 1);
-    if (matches.push({ id, attempt }) <= MATCHES_MAX) continue;
+  for await (const run of jobs.list(filter)) {
+    byJob.set(run.job, (byJob.get(run.job) ?? 0) + 1);
+    matches.add(run);
+    if (matches.size <= MATCHES_MAX) continue;
     throw new LimitError(`More than ${MATCHES_MAX} runs match. Narrow the filter.`);
   }
   const bulk: Bulk = {
     id: randomUUID(),
     action,
     status: 'counted',
-    total: matches.length,
+    total: matches.size,
     jobs: [...byJob],
     outcomes: {},
     exceptions: [],
@@ -104,12 +105,13 @@ async function perform(
   };
   const isOver = (): boolean => bulk.status !== 'running' || closing.aborted;
   bulk.status = 'running';
-  await workThrough(matches.splice(0), isOver, async (match) => {
-    const acting = RUN_ACTIONS[bulk.action].act(jobs.get(match.id), { force, match });
+  await workThrough(matches.keys(), matches, isOver, async (id) => {
+    const acting = RUN_ACTIONS[bulk.action].act(jobs.get(id), { force, match: matches.get(id) });
     const { outcome, reason } = await acting.catch(onError);
     bulk.outcomes[outcome] = (bulk.outcomes[outcome] ?? 0) + 1;
     if (reason === undefined || bulk.exceptions.length === EXCEPTIONS_MAX) return;
-    bulk.exceptions.push({ id: match.id, outcome, reason: maskText(reason) });
+    bulk.exceptions.push({ id, outcome, reason: maskText(reason) });
   });
+  matches.clear();
   if (!isOver()) bulk.status = 'completed';
 }

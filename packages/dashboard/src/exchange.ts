@@ -4,10 +4,11 @@
 import type { Context } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { checkOptionNames, invalidOption, maskText, messageOf, WindrowError } from '#core';
+import type { PageOptions } from '#windrow';
 import { exactJson, type Parser } from '#windrow/variables';
 import { type Json, toDisplayJson } from './display.js';
 
-export const PAGE_SIZE = 50;
+const PAGE_SIZE = 50;
 const PREVIEW_LENGTH_MAX = 2_000;
 
 const STATUS_OF_CODE: Record<string, ContentfulStatusCode> = {
@@ -121,4 +122,8 @@ export class Fields {
     if (/^\d{1,15}$/.test(text)) return Number(text);
     throw invalidOption(`"${name}"`, 'a whole number', text);
   }
+}
+
+export function pageOf(fields: Fields): PageOptions {
+  return { limit: PAGE_SIZE, cursor: fields.optionalText('cursor') };
 }

@@ -1,14 +1,21 @@
 // The API for runs. Reads go to the store, so looking at a run never wakes it.
 
-import { Hono } from 'hono';
-import { maskErrorsAndHeaders, maskSecrets, messageOf, NotFoundError } from '#core';
+import { type Context, Hono } from 'hono';
+import {
+  ConflictError,
+  invalidOption,
+  maskErrorsAndHeaders,
+  maskSecrets,
+  messageOf,
+  NotFoundError,
+} from '#core';
 import { RUN } from '#jobs/names';
 import type { Client, HistoryEntry, JobsClient, RunHandle, RunInfo, WatchEvent } from '#windrow';
 import { RUN_ACTIONS } from '#windrow/run-actions';
 import { duration, NO_PAYLOAD, wholeNumber } from '#windrow/variables';
-import { answer, clipped, Fields, PAGE_SIZE, payload, preview } from './exchange.js';
+import { answer, clipped, Fields, pageOf, payload, preview } from './exchange.js';
 import { keyOf } from './once.js';
-import { FILTER_NAMES, filterOf } from './run-filter.js';
+import { FILTER_NAMES, filterOf, tagList } from './run-filter.js';
 
 const HISTORY_PAGE_SIZE = 100;
 const HISTORY_PAGE_SIZE_MAX = 1_000;
@@ -18,32 +25,33 @@ const PAYLOAD_NAMES = ['input', 'value', 'payload', 'result', 'error'];
 
 export function runRoutes({ jobs, admin }: Client): Hono {
   const routes = new Hono();
+  const runOf = async (context: Context): Promise<RunHandle> =>
+    jobs.get((await Fields.of(context, ['id'])).text('id'));
 
   routes.get('/jobs', async (context) => answer(context, await jobs.counts()));
 
   routes.get('/runs', async (context) => {
     const fields = await Fields.of(context, [...FILTER_NAMES, 'cursor']);
-    const range = { cursor: fields.optionalText('cursor'), limit: PAGE_SIZE };
-    const { runs, cursor } = await jobs.page({ ...filterOf(fields), ...range });
+    const { runs, cursor } = await jobs.page({ ...filterOf(fields), ...pageOf(fields) });
     const items = (await withPauses(jobs, runs)).map(summarize);
     return answer(context, { items, cursor });
   });
 
   routes.post('/runs', async (context) => {
-    const fields = await Fields.of(context, ['job', 'input', 'inputJson', 'id', 'delay']);
-    const [job, input, given] = [
-      fields.text('job'),
-      fields.json('input'),
-      fields.optionalText('id'),
-    ];
-    const delay = fields.parsed('delay', duration(0));
-    const isNew = given === undefined || !(await exists(jobs.get(given)));
-    const { id } = await jobs.trigger(job, input, { id: given ?? keyOf(context), delay });
-    return answer(context, { id, isNew });
+    const names = ['job', 'input', 'inputJson', 'id', 'delay', 'tags', 'onlyIfNew'];
+    const fields = await Fields.of(context, names);
+    const [job, input] = [fields.text('job'), fields.json('input')];
+    const [given, delay] = [fields.optionalText('id'), fields.parsed('delay', duration(0))];
+    if (fields.flag('onlyIfNew') && given !== undefined && (await exists(jobs.get(given)))) {
+      throw new ConflictError(`The id is in use by the run "${given}", so nothing was started.`);
+    }
+    const options = { id: given ?? keyOf(context), delay, tags: fields.parsed('tags', tagList) };
+    const { id } = await jobs.trigger(job, input, options);
+    return answer(context, { id });
   });
 
   routes.get('/run', async (context) => {
-    const handle = jobs.get((await Fields.of(context, ['id'])).text('id'));
+    const handle = await runOf(context);
     const [info, quarantined] = await Promise.all([handle.info(), admin.quarantined()]);
     const [run] = await withPauses(jobs, [info]);
     const isQuarantined = quarantined.some(({ grain, key }) => grain === RUN && key === info.id);
@@ -72,6 +80,23 @@ export function runRoutes({ jobs, admin }: Client): Hono {
     return answer(context, events);
   });
 
+  routes.get('/run/queries', async (context) =>
+    answer(context, await (await runOf(context)).queries()),
+  );
+
+  routes.get('/run/query', async (context) => {
+    const fields = await Fields.of(context, ['id', 'name', 'argsJson']);
+    const [name, args = []] = [fields.text('name'), fields.json('args')];
+    if (!Array.isArray(args)) throw invalidOption('The arguments', 'a JSON array', args);
+    const value = await jobs.get(fields.text('id')).query(name, ...args);
+    return answer(context, { name, value: payload(value) });
+  });
+
+  routes.post('/run/start-now', async (context) => {
+    const run = await runOf(context);
+    return answer(context, await RUN_ACTIONS['start-now'].act(run, {}));
+  });
+
   routes.post('/run/cancel', async (context) => {
     const fields = await Fields.of(context, ['id', 'force']);
     const run = jobs.get(fields.text('id'));
@@ -79,12 +104,25 @@ export function runRoutes({ jobs, admin }: Client): Hono {
   });
 
   routes.post('/run/rerun', async (context) => {
-    const { id } = await jobs.get((await Fields.of(context, ['id'])).text('id')).rerun();
+    const run = await runOf(context);
+    const { id } = await run.rerun({ idempotencyKey: keyOf(context) });
+    return answer(context, { id });
+  });
+
+  routes.post('/run/fork', async (context) => {
+    const fields = await Fields.of(context, ['id', 'from']);
+    const options = { from: fields.value('from') as number, idempotencyKey: keyOf(context) };
+    const { id } = await jobs.get(fields.text('id')).fork(options);
     return answer(context, { id });
   });
 
   routes.post('/run/resume', async (context) => {
-    await jobs.get((await Fields.of(context, ['id'])).text('id')).resume();
+    await (await runOf(context)).resume({ idempotencyKey: keyOf(context) });
+    return answer(context);
+  });
+
+  routes.post('/run/delete', async (context) => {
+    await (await runOf(context)).delete();
     return answer(context);
   });
 

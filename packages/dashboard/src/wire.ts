@@ -25,9 +25,13 @@ export type RunSummary = Omit<RunFacts, 'input' | 'result' | 'error' | 'headers'
 };
 export type HistoryEntry = Shown<windrow.HistoryEntry>;
 export type WatchEvent = Shown<windrow.WatchEvent>;
-export type Grain = Shown<windrow.GrainInfo>;
+/** It has only the soonest of its reminders. */
+export type Grain = Shown<windrow.GrainInfo> & { reminderCount: number };
+export type StoredGrain = { key: string; version: number; state: Json };
+export type Entry = [key: string | number, value: Json];
 export type Reminder = Shown<windrow.ReminderInfo>;
 export type DeadLetter = Shown<windrow.DeadLetter>;
+export type Schedule = Shown<windrow.ScheduleInfo>;
 export type Queue = Shown<windrow.QueueInfo>;
 
 export interface Page<Item> {
@@ -102,7 +106,7 @@ export interface Overview {
 }
 
 export interface Grains {
-  types: { name: string; methods: string[]; activations: number }[];
+  types: { name: string; methods: string[]; indexes: string[]; activations: number }[];
   busiest: { grain: string; key: string; calls: number; siloId: string }[];
   quarantined: windrow.GrainName[];
   /** The silos whose activations are left out, since they did not answer. */

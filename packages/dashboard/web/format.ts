@@ -59,6 +59,10 @@ export function fieldsOf(value: Json | undefined): Record<string, Json | undefin
   return typeof value === 'object' && value !== null && !Array.isArray(value) ? value : {};
 }
 
+export function isPresent(value: Json | undefined): value is Json {
+  return value !== undefined && fieldsOf(value).$undefined === undefined;
+}
+
 export function valueText(value: Json, indent = 2): string {
   const { $clipped, length } = fieldsOf(value);
   if (typeof $clipped === 'string') return `${$clipped}… (cut short, of ${length} characters)`;

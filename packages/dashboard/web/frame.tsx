@@ -19,6 +19,7 @@ export const SECTIONS: [page: string, title: string][] = Object.entries({
   reminders: 'Reminders',
   queues: 'Queues',
   'dead-letters': 'Dead letters',
+  schedules: 'Schedules',
 });
 
 /** `subject` changes when another thing is shown, and not with a filter. */

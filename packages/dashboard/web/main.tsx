@@ -17,6 +17,7 @@ import { QueuesPage } from './pages/queues.js';
 import { RemindersPage } from './pages/reminders.js';
 import { RunPage } from './pages/run.js';
 import { RunsPage } from './pages/runs.js';
+import { SchedulesPage } from './pages/schedules.js';
 import { Dialogs, dropRepeatedPresses } from './parts/actions.js';
 import { Empty } from './parts/layout.js';
 import { type Route, route } from './route.js';
@@ -30,6 +31,7 @@ const PAGES = new Map<string, ComponentType<Route>>([
   ['grain', GrainPage],
   ['reminders', RemindersPage],
   ['queues', QueuesPage],
+  ['schedules', SchedulesPage],
   ['dead-letters', DeadLettersPage],
 ]);
 

@@ -456,3 +456,25 @@ test('a failed run is not loaded again for each child that ends', async () => {
   expect(loads() - before).toBeLessThan(70);
   expect((await jobs.counts()).Child).toMatchObject({ succeeded: 49, failed: 1 });
 });
+
+test('resumes that share a key resume a family once, and a child that was given up still refuses', async () => {
+  const child = job('Child', async () => Promise.reject(new Error('Refused.')));
+  const parents = [durable, job].map((define, index) =>
+    define(`Parent${index}`, (ctx) => ctx.runBatch(child, [undefined, undefined])),
+  );
+  const { cluster, jobs } = await setUp({ jobs: [child, ...parents] });
+  const [ofDurable, ofPlain] = await Promise.all(parents.map((parent) => jobs.trigger(parent)));
+  await cluster.settle();
+  const childrenOf = async (run?: { id: string }) => (await jobs.page({ parentId: run?.id })).runs;
+  const resume = (run?: { id: string }) =>
+    jobs
+      .get(`${run?.id}`)
+      .resume({ idempotencyKey: 'k' })
+      .then(() => cluster.settle());
+
+  for (const run of [...(await childrenOf(ofDurable)), ofDurable]) await resume(run);
+  expect(await childrenOf(ofDurable)).toMatchObject([{ attempt: 2 }, { attempt: 2 }]);
+  const [old] = await childrenOf(ofPlain);
+  await resume(ofPlain);
+  await expect(resume(old)).rejects.toThrow(ConflictError);
+});

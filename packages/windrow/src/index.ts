@@ -98,6 +98,7 @@ export {
   type Page,
   type PageOptions,
   type ReminderInfo,
+  type ReminderState,
   type StateOf,
   type TlsSettings,
   type Where,

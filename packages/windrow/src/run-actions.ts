@@ -1,6 +1,7 @@
 // What an operator does to runs, by id or to all that match a filter. The command and the dashboard
 // share it. The matches are fixed before any is touched, so an action never meets its own results.
 
+import { randomUUID } from 'node:crypto';
 import { ConflictError, NotFoundError } from '#core';
 import type { RunHandle, RunInfo, RunStatus } from '#jobs/public';
 
@@ -20,11 +21,27 @@ export interface RunAction {
 
 export interface ActionOptions {
   force?: boolean | undefined;
-  /** The run as it was when a filter matched it. */
+  /** Set if a filter chose the run. */
   match?: Match | undefined;
 }
 
-export type Match = Pick<RunInfo, 'id' | 'attempt'>;
+export interface Match {
+  parentId: string | undefined;
+  /**
+   * Names this use of the filter. Resuming a child resumes its parent, and so its siblings. If those
+   * fail again before their own turn comes, this key keeps the family from being resumed twice.
+   */
+  selection: string;
+}
+
+/** The runs that a filter matched, by id. */
+export class Matches extends Map<string, Match> {
+  readonly #selection = randomUUID();
+
+  add({ id, parentId }: RunInfo): void {
+    this.set(id, { parentId, selection: this.#selection });
+  }
+}
 
 export const RUN_ACTIONS: Readonly<
   Record<'cancel' | 'delete' | 'rerun' | 'resume' | 'start-now', RunAction>
@@ -63,11 +80,7 @@ export const RUN_ACTIONS: Readonly<
     statuses: ['failed'],
     act: (run, { match }) =>
       passingOver(match, async () => {
-        // Resuming a child resumes its parent, and with it its siblings, which may fail again.
-        if (match && (await run.info()).attempt !== match.attempt) {
-          return { outcome: 'passed over', reason: 'It has been resumed since it was matched.' };
-        }
-        await run.resume();
+        await run.resume({ idempotencyKey: match?.selection });
         return { outcome: 'resumed' };
       }),
   },
@@ -87,18 +100,31 @@ async function passingOver(
   }
 }
 
-/** Works on a few items at a time, and takes no more once `isOver` says so. */
-export async function workThrough<Item>(
-  items: readonly Item[],
+/**
+ * Works on a few ids at a time, and takes no more once `isOver` says so. Among `matches`, parents are
+ * done before their children, or one would take its child's cancel for a failure, and act on that.
+ */
+export async function workThrough(
+  ids: Iterable<string>,
+  matches: Matches | undefined,
   isOver: () => boolean,
-  work: (item: Item) => Promise<void>,
+  work: (id: string) => Promise<void>,
 ): Promise<void> {
-  const waiting = items.values();
-  const takeTurns = async (): Promise<void> => {
-    for (const item of waiting) {
-      if (isOver()) return;
-      await work(item);
-    }
-  };
-  await Promise.all(Array.from({ length: IN_FLIGHT_MAX }, takeTurns));
+  const children = new Map<string | undefined, string[]>();
+  for (const id of ids) {
+    const named = matches?.get(id)?.parentId;
+    const parentId = named !== undefined && matches?.has(named) ? named : undefined;
+    if (!children.get(parentId)?.push(id)) children.set(parentId, [id]);
+  }
+  for (let parents: (string | undefined)[] = [undefined]; children.size > 0; ) {
+    const wave = parents.flatMap((id) => children.get(id) ?? []);
+    for (const id of parents) children.delete(id);
+    const waiting = wave.values();
+    const takeTurns = async (): Promise<void> => {
+      for (const id of waiting) if (!isOver()) await work(id);
+    };
+    await Promise.all(Array.from({ length: IN_FLIGHT_MAX }, takeTurns));
+    // An id that was used again can make a run its own ancestor.
+    parents = wave.length > 0 ? wave : [...children.keys()];
+  }
 }

@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { ConfigurationError, maskSecrets } from '#core';
 import { STATUSES } from '#jobs/names';
 import type { Client, RunFilter, RunInfo, RunStatus } from '#windrow';
-import { type Match, RUN_ACTIONS } from '#windrow/run-actions';
+import { Matches, RUN_ACTIONS } from '#windrow/run-actions';
 import { actOnEach } from '../bulk.js';
 import {
   type ClientFlags,
@@ -98,8 +98,11 @@ function addAction(parent: Command, name: ActionName, description: string): void
     filter.status ??= action.statuses;
     return async (client) => {
       const matches = hasFilter ? await choose(client, filter, name, given) : undefined;
-      await actOnEach(matches ? [...matches.keys()] : ids, given.json, (id) =>
-        action.act(client.jobs.get(id), { force: given.force, match: matches?.get(id) }),
+      await actOnEach(
+        matches ? [...matches.keys()] : ids,
+        given.json,
+        (id) => action.act(client.jobs.get(id), { force: given.force, match: matches?.get(id) }),
+        matches,
       );
     };
   });
@@ -111,11 +114,11 @@ async function choose(
   filter: RunFilter,
   name: ActionName,
   { max, yes, json }: ActionFlags,
-): Promise<Map<string, Match>> {
-  const matches = new Map<string, Match>();
+): Promise<Matches> {
+  const matches = new Matches();
   const preview: RunInfo[] = [];
   for await (const run of jobs.list(filter)) {
-    matches.set(run.id, { id: run.id, attempt: run.attempt });
+    matches.add(run);
     if (matches.size <= PREVIEW_SIZE) preview.push(run);
     if (matches.size > max) {
       const advice = 'Nothing was done. Narrow the filter, or raise --max.';

@@ -4,18 +4,19 @@ import type { VNode } from 'preact';
 import type { Grains } from '../../src/wire.js';
 import { count } from '../format.js';
 import { useLive } from '../live.js';
-import { Choice, onSubmitted, TextField } from '../parts/fields.js';
 import { Card, Footnote, Header, Loaded } from '../parts/layout.js';
 import { GrainLink } from '../parts/links.js';
 import { Release } from '../parts/quarantine.js';
 import { type Column, Table } from '../parts/table.js';
-import { goTo } from '../route.js';
+import { linkTo, type Route } from '../route.js';
+import { GrainSearch, StoredGrains } from './stored-grains.js';
 
 /** To find the busiest, each silo walks its activations. */
 const PERIOD_MS = 3_000;
+const QUARANTINED_LISTED = 1_000;
 
 const TYPE_COLUMNS: Column<Grains['types'][number]>[] = [
-  ['Type', (type) => type.name],
+  ['Type', ({ name }) => <a href={linkTo('grains', { type: name })}>{name}</a>],
   [
     'Methods',
     ({ methods }) => (
@@ -39,51 +40,47 @@ const QUARANTINE_COLUMNS: Column<Grains['quarantined'][number]>[] = [
   ['Actions', (name) => <Release name={name} />, 'actions'],
 ];
 
-export function GrainsPage(): VNode {
+export function GrainsPage({ query: { type } }: Route): VNode {
   const live = useLive<Grains>('grains', {}, PERIOD_MS);
-  const names = live.data?.types.map((type) => type.name) ?? [];
+  const types = live.data?.types ?? [];
   return (
     <>
-      <Header title="Grains">
-        {names.length > 0 && (
-          <search>
-            <form class="row" onSubmit={onSubmitted((name) => goTo('grain', name))}>
-              <Choice label="Grain type" name="grain" options={names} />
-              <TextField label="Key" name="key" hint="Key" isRequired />
-              <button type="submit">Open</button>
-            </form>
-          </search>
-        )}
-      </Header>
-      <Loaded live={live}>
-        {({ types, busiest, quarantined, silent }) => (
-          <>
-            {quarantined.length > 0 && (
-              <Card title="In quarantine">
-                <Table rows={quarantined} columns={QUARANTINE_COLUMNS} keyOf={(it) => it} />
-              </Card>
-            )}
-            <Card title="Types">
-              <Table
-                rows={types}
-                columns={TYPE_COLUMNS}
-                keyOf={(type) => type.name}
-                empty="No silo of this cluster has hosted a grain type."
-              />
-              <LeftOut silent={silent} />
-            </Card>
-            <Card title="Busiest activations">
-              <Table
-                rows={busiest}
-                columns={BUSIEST_COLUMNS}
-                keyOf={({ grain, key, siloId }) => [grain, key, siloId]}
-                empty={silent.length > 0 ? 'Not known.' : 'No grain is active.'}
-              />
-              <LeftOut silent={silent} />
-            </Card>
-          </>
-        )}
-      </Loaded>
+      <Header title="Grains" />
+      {types.length > 0 && <GrainSearch types={types} />}
+      {type ? <StoredGrains grain={type} /> : <Loaded live={live}>{summaryOf}</Loaded>}
+    </>
+  );
+}
+
+function summaryOf({ types, busiest, quarantined, silent }: Grains): VNode {
+  return (
+    <>
+      {quarantined.length > 0 && (
+        <Card title="In quarantine">
+          <Table rows={quarantined} columns={QUARANTINE_COLUMNS} keyOf={(it) => it} />
+          {quarantined.length >= QUARANTINED_LISTED && (
+            <Footnote>Only the first {count(QUARANTINED_LISTED)} are listed.</Footnote>
+          )}
+        </Card>
+      )}
+      <Card title="Types">
+        <Table
+          rows={types}
+          columns={TYPE_COLUMNS}
+          keyOf={(type) => type.name}
+          empty="No silo of this cluster has hosted a grain type."
+        />
+        <LeftOut silent={silent} />
+      </Card>
+      <Card title="Busiest activations">
+        <Table
+          rows={busiest}
+          columns={BUSIEST_COLUMNS}
+          keyOf={({ grain, key, siloId }) => [grain, key, siloId]}
+          empty={silent.length > 0 ? 'Not known.' : 'No grain is active.'}
+        />
+        <LeftOut silent={silent} />
+      </Card>
     </>
   );
 }

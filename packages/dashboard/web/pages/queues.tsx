@@ -8,11 +8,13 @@ import { Action } from '../parts/actions.js';
 import { Card, Header, Loaded } from '../parts/layout.js';
 import { type Column, Table } from '../parts/table.js';
 import { Status } from '../parts/values.js';
+import { linkTo } from '../route.js';
 
 const COLUMNS: Column<Queue>[] = [
   ['Queue', (queue) => queue.name],
   ['Status', (queue) => <Status status={queue.paused ? 'paused' : 'active'} />],
-  ['Limits', (queue) => <span class="note">{limitsText(queue)}</span>, 'wide'],
+  ['Jobs', jobsOf, 'wide'],
+  ['Limits', (queue) => <span class="note">{limitsText(queue)}</span>],
   ['Waiting', (queue) => count(queue.waiting), 'number'],
   ['Running', (queue) => count(queue.running), 'number'],
   [
@@ -26,6 +28,17 @@ const COLUMNS: Column<Queue>[] = [
     'actions',
   ],
 ];
+
+function jobsOf({ jobs }: Queue): VNode[] {
+  return jobs.map((job, index) => (
+    <span key={job}>
+      {index > 0 && ', '}
+      <a href={linkTo('runs', { job, status: 'pending' })} title="Its pending runs">
+        {job}
+      </a>
+    </span>
+  ));
+}
 
 function limitsText({ concurrency, rateLimit }: Queue): string {
   const limits = [

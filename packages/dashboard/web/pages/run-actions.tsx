@@ -10,13 +10,29 @@ import { goTo } from '../route.js';
 export function RunActions({ run }: { run: Run }): VNode {
   const { id, job, status, isDurable } = run;
   const isFinished = run.finishedAt !== null;
+  const isResumable = status === 'failed' && !run.isGivenUp;
+  const erase = async (post: Post): Promise<string> => {
+    await post('run/delete', { id });
+    goTo('runs', { job });
+    return `The run ${id} was deleted.`;
+  };
   const rerun = async (post: Post): Promise<void> => goTo('run', await post('run/rerun', { id }));
+  const startNow = async (post: Post): Promise<unknown> =>
+    (await post<{ reason?: string }>('run/start-now', { id })).reason;
   const cancel = async (post: Post, { force }: Form): Promise<string | false> => {
     const { outcome } = await post<{ outcome: string }>('run/cancel', { id, force: !!force });
     return outcome.startsWith('already') && `The run had ${outcome}, and was not canceled.`;
   };
   return (
     <>
+      {run.notBefore !== null && !isFinished && (
+        <Action label="Start now" perform={startNow}>
+          <p>
+            Ends its wait, which would last until {new Date(run.notBefore).toLocaleString()}. Limits
+            still hold.
+          </p>
+        </Action>
+      )}
       {isDurable && !isFinished && <SendEvent run={run} />}
       {!isFinished && (
         <Action label="Cancel run" tone="danger" perform={cancel}>
@@ -27,17 +43,23 @@ export function RunActions({ run }: { run: Run }): VNode {
       {isFinished && (
         <Action label="Rerun" perform={rerun}>
           <p>Starts a new run of {job} with the same input, so its effects happen again.</p>
+          {isResumable && <p>This one can then no longer be resumed.</p>}
         </Action>
       )}
-      {status === 'failed' && (
+      {isResumable && (
         <Action label="Resume" tone="primary" perform={(post) => post('run/resume', { id })}>
           <p>Gives this run a new set of attempts.</p>
           {isDurable && <Redo run={run} />}
         </Action>
       )}
-      {status === 'failed' && (
+      {isResumable && (
         <Action label="Give up" tone="danger" perform={cancel}>
           <p>Cancels this run for good. Its other branches and its children may clean up first.</p>
+        </Action>
+      )}
+      {isFinished && (
+        <Action label="Delete" tone="danger" perform={erase}>
+          <p>Erases this run and its descendants for good, with their histories and logs.</p>
         </Action>
       )}
     </>

@@ -8,9 +8,10 @@ import { count, duration, elapsedMs, plural } from '../format.js';
 import { PERIOD_MS, Period, useLive } from '../live.js';
 import { History } from '../parts/history.js';
 import { Card, Empty, Facts, Header, Loaded } from '../parts/layout.js';
-import { QueueLink, RunLink } from '../parts/links.js';
+import { QueueLink, RunLink, TagLinks } from '../parts/links.js';
 import { Logs } from '../parts/logs.js';
 import { Quarantined } from '../parts/quarantine.js';
+import { Queries } from '../parts/queries.js';
 import { Timeline } from '../parts/timeline.js';
 import { Failure, InlineValue, Progress, Status, Time, Value } from '../parts/values.js';
 import { holdUpOf, StepList, waitText } from '../parts/waiting.js';
@@ -37,7 +38,8 @@ export function RunPage({ query: { id, cursor } }: Route): VNode {
             <Summary run={run} />
             {run.isQuarantined && <Quarantined name={{ grain: RUN, key: run.id }} />}
             <Waiting run={run} />
-            {run.steps > 0 && <FailedChildren id={run.id} />}
+            {run.failedChildren > 0 && <FailedChildren run={run} />}
+            {(run.origin || run.successors.length > 0) && <Succession run={run} />}
             <div class="columns">
               <Card title="Input">
                 <Value value={run.input} />
@@ -45,8 +47,9 @@ export function RunPage({ query: { id, cursor } }: Route): VNode {
               <Outcome run={run} />
             </div>
             <Timeline run={run} />
+            {run.isDurable && run.attempt > 0 && <Queries id={run.id} />}
             <Logs id={run.id} />
-            <History id={run.id} cursor={cursor} />
+            <History run={run} cursor={cursor} />
           </>
         )}
       </Loaded>
@@ -68,6 +71,8 @@ function Summary({ run }: { run: Run }): VNode {
         Queue: run.queue && <QueueLink name={run.queue} />,
         Priority: run.priority !== 0 && run.priority,
         Parent: run.parentId && <RunLink id={run.parentId} />,
+        Tags: Object.keys(run.tags).length > 0 && <TagLinks tags={run.tags} />,
+        User: run.userId,
         Headers: Object.keys(run.headers).length > 0 && <InlineValue value={run.headers} />,
       }}
     />
@@ -85,7 +90,12 @@ function Waiting({ run }: { run: Run }): VNode {
           <StepList steps={steps} textOf={waitText} />
         </section>
       )}
-      {run.status === 'failed' && run.isDurable && (
+      {run.isGivenUp && (
+        <p class="notice" data-status="stopped">
+          It has been given up, and cannot be resumed.
+        </p>
+      )}
+      {run.status === 'failed' && run.isDurable && !run.isGivenUp && (
         <section class="notice" data-status="pending" aria-label="Resuming">
           <Redo run={run} />
         </section>
@@ -99,26 +109,41 @@ function Waiting({ run }: { run: Run }): VNode {
   );
 }
 
-function FailedChildren({ id }: { id: string }): VNode | null {
-  const filter = { parentId: id, status: 'failed' };
-  const { items = [], cursor } =
-    useLive<Page<RunSummary>>('runs', filter, CHILDREN_PERIOD_MS).data ?? {};
-  if (items.length === 0) return null;
+function FailedChildren({ run }: { run: Run }): VNode {
+  const filter = { parentId: run.id, status: 'failed' };
+  const { items = [] } = useLive<Page<RunSummary>>('runs', filter, CHILDREN_PERIOD_MS).data ?? {};
   return (
     <section class="notice" data-status="failed" aria-label="Failed children">
-      <a href={linkTo('runs', filter)}>
-        {cursor ? 'At least ' : ''}
-        {plural(items.length, 'child', 'children')} failed
-      </a>
-      <ul class="steps">
+      <a href={linkTo('runs', filter)}>{plural(run.failedChildren, 'child', 'children')} failed</a>
+      {run.failedChildren > CHILDREN_NAMED && '. The newest:'}
+      <ul>
         {items.slice(0, CHILDREN_NAMED).map((child) => (
           <li key={child.id} class="line">
             <RunLink id={child.id} /> {child.job} <code>{child.input}</code>: {child.error}
           </li>
         ))}
-        {items.length > CHILDREN_NAMED && <li class="note">and others</li>}
       </ul>
     </section>
+  );
+}
+
+function Succession({ run: { origin, successors } }: { run: Run }): VNode {
+  const fromText = (from: number | null): string => (from === null ? '' : ` at entry ${from}`);
+  return (
+    <ul class="notice" data-status="info" aria-label="Reruns and forks">
+      {origin && (
+        <li>
+          A {origin.kind} of <RunLink id={origin.runId} />
+          {fromText(origin.from)}
+        </li>
+      )}
+      {successors.map(({ runId, kind, from }) => (
+        <li key={runId}>
+          Has a {kind}
+          {fromText(from)}: <RunLink id={runId} />
+        </li>
+      ))}
+    </ul>
   );
 }
 

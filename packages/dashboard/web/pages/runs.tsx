@@ -1,4 +1,4 @@
-// Runs, newest first, by job, status and time.
+// Runs, newest first, by job, status, tag and time.
 
 import type { VNode } from 'preact';
 import { STATUSES } from '#jobs/names';
@@ -18,12 +18,14 @@ import {
   TextField,
 } from '../parts/fields.js';
 import { Card, Header } from '../parts/layout.js';
-import { Linked, RunLink } from '../parts/links.js';
+import { Linked, RunLink, TagLinks } from '../parts/links.js';
 import { PagedTable } from '../parts/pager.js';
 import type { Column } from '../parts/table.js';
 import { Progress, Status, Time } from '../parts/values.js';
 import { waitingOf } from '../parts/waiting.js';
 import { goTo, linkTo, type Route } from '../route.js';
+
+const TAGS_HINT = 'tenant=a, plan=pro';
 
 const COLUMNS: Column<RunSummary>[] = [
   ['Run', (run) => <RunLink id={run.id} />],
@@ -39,13 +41,16 @@ function detailOf(run: RunSummary): VNode {
   if (run.status === 'running' && run.progress !== null) return <Progress value={run.progress} />;
   return (
     <span class="note line" title={run.error ?? undefined}>
+      <TagLinks tags={run.tags} />
       {waitingOf(run) ?? (run.error ? <Linked text={run.error} /> : <code>{run.input}</code>)}
     </span>
   );
 }
 
-export function RunsPage({ query: { job, status, parentId, from, to, cursor } }: Route): VNode {
-  const narrowing = { parentId, from, to };
+export function RunsPage({
+  query: { job, status, tags, parentId, from, to, cursor },
+}: Route): VNode {
+  const narrowing = { tags, parentId, from, to };
   const filter = { job, status, ...narrowing };
   const page = useList<Page<RunSummary>>('runs', { ...filter, cursor });
   const counts = useLive<RunCounts>('jobs', {}, LIST_PERIOD_MS).data;
@@ -67,7 +72,6 @@ export function RunsPage({ query: { job, status, parentId, from, to, cursor } }:
         {jobs.length > 0 && <Trigger jobs={jobs} initial={job} />}
       </Header>
       <form
-        key={linkTo('runs', filter)}
         class="filters"
         aria-label="Filter"
         onSubmit={onSubmitted((form) => goTo('runs', { status, parentId, ...form }))}
@@ -80,6 +84,7 @@ export function RunsPage({ query: { job, status, parentId, from, to, cursor } }:
           initial={job}
           onChoose={submitForm}
         />
+        <TextField label="With tags" name="tags" initial={tags} hint={TAGS_HINT} />
         <TextField label="Created from" name="from" initial={from} hint="2h, or 2027-01-31" />
         <TextField label="Created to" name="to" initial={to} hint="2027-01-31T09:00Z" />
         <button type="submit">Filter</button>
@@ -118,15 +123,13 @@ export function RunsPage({ query: { job, status, parentId, from, to, cursor } }:
 }
 
 function Trigger({ jobs, initial }: { jobs: string[]; initial: string | undefined }): VNode {
-  const trigger = async (post: Post, form: Form): Promise<void> => {
-    const { id, isNew } = await post<{ id: string; isNew: boolean }>('runs', form);
-    if (!isNew) throw new Error(`The id is in use by the run "${id}", so nothing was started.`);
-    goTo('run', { id });
-  };
+  const trigger = async (post: Post, form: Form): Promise<void> =>
+    goTo('run', await post('runs', { ...form, onlyIfNew: true }));
   return (
     <Action label="Trigger" tone="primary" perform={trigger}>
       <Choice label="Job" name="job" options={jobs} initial={initial} />
       <JsonField label="Input" name="input" hint="JSON, or nothing" />
+      <TextField label="Tags" name="tags" hint={`Optional, such as ${TAGS_HINT}`} />
       <div class="columns">
         <TextField label="Run id" name="id" hint="Optional" />
         <TextField label="Delay" name="delay" hint="Optional, such as 30s" />

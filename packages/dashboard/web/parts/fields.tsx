@@ -1,7 +1,7 @@
 // The fields of forms. What is typed goes to the server as text, to be read as the command reads it.
 
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 
 export type Form = Record<string, string | undefined>;
 
@@ -16,6 +16,8 @@ export function onSubmitted(handle: (form: Form) => unknown): (event: Event) => 
   };
 }
 
+type OnChange = (event: Event) => void;
+
 interface FieldProps {
   label: string;
   name: string;
@@ -24,17 +26,25 @@ interface FieldProps {
   isRequired?: boolean;
 }
 
-export function TextField({ label, name, initial, hint, isRequired }: FieldProps): VNode {
+/** It follows `initial`, as when Back is pressed, but never under the hands of one who is typing. */
+export function TextField(props: FieldProps & { onType?: OnChange }): VNode {
+  const { label, name, initial = '', hint, isRequired, onType } = props;
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    const element = input.current as HTMLInputElement;
+    if (!onType || element !== document.activeElement) element.value = initial;
+  }, [initial]);
   return (
     <label>
       <span>{label}</span>
       <input
+        ref={input}
         name={name}
-        defaultValue={initial}
         placeholder={hint}
         required={isRequired}
         autocomplete="off"
         spellcheck={false}
+        onInput={onType}
       />
     </label>
   );
@@ -50,9 +60,10 @@ export function JsonField({ label, name, hint }: FieldProps): VNode {
 }
 
 /** With a `hint`, choosing nothing is an option of that name. */
-export function Choice(props: FieldProps & { options: string[]; onChoose?: OnChoose }): VNode {
+export function Choice(props: FieldProps & { options: string[]; onChoose?: OnChange }): VNode {
   const { label, name, initial, hint, options, onChoose } = props;
   const [chosen, choose] = useState(initial);
+  useLayoutEffect(() => choose(initial), [initial]);
   const all = [...new Set([...options, ...(initial ? [initial] : [])])];
   return (
     <label>
@@ -76,8 +87,6 @@ export function Choice(props: FieldProps & { options: string[]; onChoose?: OnCho
     </label>
   );
 }
-
-type OnChoose = (event: Event) => void;
 
 export function submitForm({ target }: Event): void {
   (target as HTMLSelectElement).form?.requestSubmit();

@@ -2,17 +2,25 @@
 
 import type { ComponentChildren, VNode } from 'preact';
 import type { Json } from '../../src/display.js';
-import type { HistoryEntry, Page } from '../../src/wire.js';
-import { clockTime, fieldsOf } from '../format.js';
+import type { HistoryEntry, Page, Run } from '../../src/wire.js';
+import { clockTime, isPresent } from '../format.js';
 import { useLive } from '../live.js';
-import { linkTo } from '../route.js';
+import { goTo, linkTo } from '../route.js';
+import { Action, type Post } from './actions.js';
 import { Card } from './layout.js';
 import { RunLink } from './links.js';
 import { PagedTable } from './pager.js';
 import { outcomeOf, type StepEntry, stepLabel } from './steps.js';
+import type { Column } from './table.js';
 import { InlineFailure, InlineValue } from './values.js';
 
-export function History({ id, cursor }: { id: string; cursor: string | undefined }): VNode {
+export function History({ run, cursor }: { run: Run; cursor: string | undefined }): VNode {
+  const { id } = run;
+  const forking: Column<HistoryEntry> = [
+    'Actions',
+    (entry) => entry.type === 'step' && <Fork id={id} step={entry} />,
+    'actions',
+  ];
   const live = useLive<Page<HistoryEntry>>('run/history', { id, cursor });
   const asked = live.data?.items.filter((entry) => entry.type === 'step') ?? [];
   const steps = new Map(asked.map((step) => [step.step, step]));
@@ -26,9 +34,24 @@ export function History({ id, cursor }: { id: string; cursor: string | undefined
           ['Time', timeOf],
           ['Entry', (entry) => titleOf(entry, steps)],
           ['Value', detailOf, 'wide'],
+          ...(run.isDurable && run.finishedAt ? [forking] : []),
         ]}
       />
     </Card>
+  );
+}
+
+function Fork({ id, step }: { id: string; step: StepEntry }): VNode {
+  const fork = async (post: Post): Promise<void> =>
+    goTo('run', await post('run/fork', { id, from: step.index }));
+  return (
+    <Action label="Fork" perform={fork}>
+      <p>
+        Starts a new run with the history before entry {step.index}. It does{' '}
+        <b>{stepLabel(step)}</b> and every later step again, with their effects. This run can then
+        no longer be resumed.
+      </p>
+    </Action>
   );
 }
 
@@ -60,6 +83,8 @@ function titleOf(entry: HistoryEntry, steps: Map<number, StepEntry>): ComponentC
       return 'Started its held steps';
     case 'leftBehind':
       return 'Left steps behind';
+    case 'forked':
+      return 'Forked from';
     case 'resumed':
       return 'Resumed';
     case 'attemptFailed':
@@ -83,12 +108,8 @@ function titleOf(entry: HistoryEntry, steps: Map<number, StepEntry>): ComponentC
 function detailOf(entry: HistoryEntry): ComponentChildren {
   const { input, value, payload, result, error } = entry as Record<string, Json | undefined>;
   if (isPresent(error)) return <InlineFailure error={error} />;
-  if (entry.type === 'joined') return <RunLink id={entry.runId} />;
+  if (entry.type === 'joined' || entry.type === 'forked') return <RunLink id={entry.runId} />;
   if (entry.type === 'step' && entry.kind === 'sleep') return null;
   const shown = [value, input, payload, result].find(isPresent);
   return shown !== undefined && <InlineValue value={shown} />;
-}
-
-function isPresent(value: Json | undefined): value is Json {
-  return value !== undefined && fieldsOf(value).$undefined === undefined;
 }

@@ -1,4 +1,4 @@
-// Links to runs, grains and queues. Users' text only ever becomes a text node or part of a fragment.
+// Links to runs, grains, queues and tags. Users' text only ever becomes a text node or part of a fragment.
 
 import type { VNode } from 'preact';
 import { RUN } from '#jobs/names';
@@ -27,6 +27,20 @@ export function GrainLink({ of: { grain, key } }: { of: { grain: string; key: st
 
 export function QueueLink({ name }: { name: string }): VNode {
   return <a href={linkTo('queues')}>{name}</a>;
+}
+
+/** Each leads to the runs that have it. */
+export function TagLinks({ tags }: { tags: Record<string, string> }): VNode {
+  const link = ([name, value]: [string, string]): VNode => {
+    const text = `${name}=${value}`;
+    const filter = /^[\w.-]+=[\w.:@/-]+$/.test(text) ? text : JSON.stringify({ [name]: value });
+    return (
+      <a key={name} class="id tag" href={linkTo('runs', { tags: filter })} title={text}>
+        {text}
+      </a>
+    );
+  };
+  return <>{Object.entries(tags).map(link)}</>;
 }
 
 /** A message, in which the runs that it names are links. */

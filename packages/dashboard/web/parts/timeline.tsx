@@ -106,6 +106,9 @@ function Child(props: { run: RunSummary; place: Place; startsOpen: boolean }): V
         <code class="note" title={run.input ?? undefined}>
           {run.input}
         </code>
+        {run.failedChildren > 0 && (
+          <span data-status="failed"> · {count(run.failedChildren)} failed</span>
+        )}
         {run.attempt > 1 && <span class="note"> · {run.attempt} attempts</span>}
       </Bar>
       {isOpen && run.steps > 0 && (

@@ -7,7 +7,8 @@ import { count, errorText, fieldsOf, isCancel, relative, valueText } from '../fo
 import { Linked } from './links.js';
 
 const SHOWN_LENGTH_MAX = 20_000;
-const INLINE_LENGTH_MAX = 72;
+const INLINE_LENGTH_MAX = 80;
+const OVERDUE_MS = 60_000;
 const MEMBERS_MAX = 3;
 const TOKEN = /("(?:[^"\\]|\\.)*":?)/;
 
@@ -17,6 +18,11 @@ export function Status({ status }: { status: string }): VNode {
       {status}
     </span>
   );
+}
+
+/** What should have happened a while ago is overdue. Clocks differ, so it must be a good while. */
+export function dueStatus(dueAt: string, otherwise: string): string {
+  return Date.parse(dueAt) < Date.now() - OVERDUE_MS ? 'overdue' : otherwise;
 }
 
 export function Time({ at }: { at: string | number }): VNode {

@@ -9,6 +9,7 @@ import type {
   HistoryEntry,
   HistoryOptions,
   RerunOptions,
+  ResumeOptions,
   RunHandle,
   RunInfo,
   SendOptions,
@@ -161,10 +162,14 @@ export class Handle<Output, Item> implements RunHandle<Output, Item> {
     });
   }
 
-  resume(): Promise<void> {
+  resume(options: ResumeOptions = {}): Promise<void> {
+    return this.#port.attempt(() => this.#resume(keyOf(options, 'resume()')));
+  }
+
+  #resume(key: string | undefined): Promise<void> {
     return this.#perform('resume', [], async (gateway, token) => {
       const [runId, { job, dedupe }] = await gateway.read(this.id);
-      await gateway.call(runId, 'resume', [token]);
+      await gateway.call(runId, 'resume', [key ? keyedToken('resume', key) : token]);
       if (dedupe === undefined) return;
       // The run asks for its key too, but a trigger that follows this call could overtake that.
       await gateway.client.call(DEDUPE, dedupeKey(job, dedupe), 'retake', [runId]);

@@ -68,6 +68,7 @@ export function toInfo(
     finishedAt: toDate(finishedAtOf(run)),
     notBefore: toDate(phase.tag === 'waiting' ? phase.at : undefined),
     isCancelRequested: cancelReason !== undefined,
+    isGivenUp: status === 'failed' && (phase.tag !== 'paused' || run.successors !== undefined),
     steps: run.steps ?? 0,
     waitingFor: (run.openSteps ?? []).map(describe),
     redo: (run.redo ?? []).map(describe),

@@ -83,6 +83,8 @@ export interface RunInfo<Output = unknown> {
   /** When a delayed run, or its next attempt, may start. */
   notBefore: Date | undefined;
   isCancelRequested: boolean;
+  /** It has failed for good: it was rerun or forked, its input was refused, or its parent went on. */
+  isGivenUp: boolean;
   /** Steps taken so far. */
   steps: number;
   /** The oldest open steps of the run, and of code that it left behind: at most 16. */
@@ -177,6 +179,11 @@ export interface SendOptions {
   idempotencyKey?: string | undefined;
 }
 
+export interface ResumeOptions {
+  /** It does nothing to a run whose last resume had this key, nor through such a parent. */
+  idempotencyKey?: string | undefined;
+}
+
 export interface RerunOptions {
   /** A repeat with this key gives the same new run. */
   idempotencyKey?: string | undefined;
@@ -224,5 +231,5 @@ export interface RunHandle<Output = unknown, Item = unknown> {
   /** Ends a run's delay, debounce or wait for a retry. Limits still hold. With no such wait, it does nothing. */
   startNow(): Promise<void>;
   /** Gives a failed run a new set of attempts. A durable run does the steps in `info().redo` again. */
-  resume(): Promise<void>;
+  resume(options?: ResumeOptions): Promise<void>;
 }
