@@ -13,6 +13,7 @@ const WARM_UP_MS = {
   Graphile: 1000,
   DBOS: 2000,
   Postgres: 1000,
+  'Socket.IO': 1000,
   Workerd: 0,
 };
 const LONE: Shape = { inFlight: 1 };
@@ -85,6 +86,10 @@ const peers: Row[] = [
     ['threeSteps', {}], 'perSecond', ['Restate', 8])),
   versus(['append', 'Append to one log of 200,000 entries'],
     ['append', { size: 200_000 }], 'perSecond', ['Workerd', 15]),
+  versus(['web-call', 'A call from a web client, 256 in flight'],
+    ['webCall', {}], 'perSecond', ['Socket.IO', 1.2]),
+  versus(['web-fan-out', 'Deliveries of one message to 1,000 followers, 16 in flight'],
+    ['webFanOut', { inFlight: 16 }], 'perSecond', ['Socket.IO', 2]),
   versus(['postgres-increment', 'Durable increment on the PostgreSQL store'],
     ['increment', ON_POSTGRES], 'perSecond', ['Postgres', 4]),
   versus(['postgres-three-steps', 'Three recorded steps on the PostgreSQL store'],
@@ -166,6 +171,13 @@ const scale: Row[] = [
     ['manySteps', 100_000], 'resumeMs', 2000),
   bounded(['suspended', 'Activations held by 100,000 suspended runs'],
     ['suspended', 100_000], 'resident', 0),
+  {
+    ...{ name: 'web-followers', metric: 'bytesEach', limit: 10_000 },
+    title: 'Memory of 10,000 followers on one gateway, each with a socket',
+    windrow: windrow('webFanOut', { ...SHORT, inFlight: 16, size: 10_000 }),
+  },
+  bounded(['web-stalled', 'Memory of a follower that stops reading, after 100 MB of entries'],
+    ['webStalled', 10_000], 'bytesEach', 2_000_000),
   bounded(['other-tenant', "With one tenant's 100,000 runs waiting, another's run, p99"],
     ['otherTenant', 100_000], 'p99Ms', 100),
   growth(['many-keys', 'Jobs limited by # keys'], ['manyKeys'], [10_000]),
@@ -208,6 +220,10 @@ const wide: Row[] = [
     ];
   }),
   growth(['keyed-calls', '# keyed calls to 100 grains'], ['keyedCalls'], [2000]),
+  {
+    ...{ name: 'web-increment', title: 'Durable increment from a web client, 256 in flight' },
+    ...{ metric: 'perSecond', windrow: windrow('webIncrement') },
+  },
   growth(['refusals', '# calls that throw with no change'], ['refusals'], [2000]),
   growth(['undos', '# calls that throw and are undone'], ['undos'], [2000]),
   growth(['messages', '# durable messages between 100 pairs'], ['messages'], [2000]),

@@ -12,6 +12,7 @@ const checks: Record<string, string[]> = {
   lint: ['node_modules/@biomejs/biome/bin/biome', 'check', '.'],
   types: ['node_modules/typescript/bin/tsc', '-p', '.'],
   'browser types': ['node_modules/typescript/bin/tsc', '-p', 'packages/dashboard/web'],
+  'types of pages': ['node_modules/typescript/bin/tsc', '-p', 'samples/live/tsconfig.pages.json'],
   tests: ['node_modules/vitest/vitest.mjs', 'run', ...process.argv.slice(2)],
 };
 

@@ -9,6 +9,7 @@ import { exportAndImport } from './moving.js';
 import * as records from './records.js';
 import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
+import * as web from './web.js';
 import * as wide from './wide.js';
 
 serve({
@@ -19,6 +20,7 @@ serve({
   ...live,
   ...records,
   ...scale,
+  ...web,
   ...wide,
   exportAndImport,
 });

@@ -9,14 +9,6 @@ test('bank', async () => {
   ]);
 });
 
-test('chat', async () => {
-  const talk = 'host: Hello. | guest: Hello to you. | host: We have moved. | guest: Goodbye.';
-  expect(await linesOf('chat')).toEqual([
-    `The early member heard: ${talk}`,
-    `The late member heard: ${talk}`,
-  ]);
-});
-
 test.for([[], ['background']])('long-running-reminder %s', async (args) => {
   expect(await linesOf('long-running-reminder', ...args)).toEqual([
     expect.stringMatching(/^Killed its silo at page \d\d of 100\.$/),

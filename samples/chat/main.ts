@@ -1,43 +1,18 @@
-// Two members follow a room, which moves to another silo in mid-conversation.
+// The chat's server: a page, a route to sign in, and a gateway.
 
-import { randomUUID } from 'node:crypto';
-import { connect, StreamClosedError, startSilo } from 'windrow';
-import { Room } from './room.js';
+import { serve } from '../live/serve.js';
+import { Account, findUser, Session, signInRoute } from './accounts.js';
+import { Lobby, ROOM_NAME, Room } from './room.js';
 
-const cluster = 'chat-sample';
-const silos = await Promise.all([1, 2].map(() => startSilo({ cluster, grains: [Room] })));
-const client = await connect({ cluster });
-const key = randomUUID();
-const room = client.grain(Room, key);
-
-/** Reads until someone says goodbye. A stream ends when its room moves, so it is opened again. */
-async function listen(): Promise<string[]> {
-  const heard: string[] = [];
-  for (let seen = 0; ; ) {
-    try {
-      for await (const { number, from, text } of room.follow(seen)) {
-        seen = number;
-        heard.push(`${from}: ${text}`);
-        if (text === 'Goodbye.') return heard;
-      }
-    } catch (error) {
-      if (!(error instanceof StreamClosedError)) throw error;
-    }
-  }
-}
-
-try {
-  const early = listen();
-  await room.post('host', 'Hello.');
-  const late = listen();
-  await room.post('guest', 'Hello to you.');
-  const home = await client.admin.locate(Room, key);
-  for (const { id } of silos) if (id !== home) await client.admin.migrate(Room, key, id);
-  await room.post('host', 'We have moved.');
-  await room.post('guest', 'Goodbye.');
-  console.log('The early member heard:', (await early).join(' | '));
-  console.log('The late member heard:', (await late).join(' | '));
-} finally {
-  await client.close();
-  await Promise.all(silos.map((silo) => silo.stop()));
-}
+await serve({
+  main: import.meta.url,
+  port: 8080,
+  silo: { cluster: 'chat', grains: [Room, Lobby, Account, Session] },
+  routes: (client) => ({ '/sign-in': signInRoute(client) }),
+  gateway: (client) => ({
+    grains: [Room, Lobby],
+    authenticate: (token) => findUser(client, token),
+    authorize: (_user, { grain, key }) =>
+      grain === 'Lobby' ? key === 'main' : ROOM_NAME.test(key),
+  }),
+});

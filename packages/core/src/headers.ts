@@ -31,7 +31,7 @@ export function headersOfUser(id: string): Headers {
   return mergeHeaders({ [USER_ID]: id }, undefined);
 }
 
-export function userOf(headers: Headers | undefined): User | undefined {
+export function userOf(headers: Headers | undefined): Pick<User, 'id'> | undefined {
   const id = headers?.[USER_ID];
   return id === undefined ? undefined : { id };
 }

@@ -45,6 +45,15 @@ export async function loadApp(path: string): Promise<SiloOptions> {
   return { ...options, grains, jobs };
 }
 
+/** What an app that `loadApp` has loaded exports as `gateway`. */
+export async function loadGatewayOptions(path: string): Promise<object | undefined> {
+  const { gateway } = await importApp(resolve(path));
+  // An app may well have a job or a payment gateway of that name.
+  const names = typeof gateway === 'object' && gateway !== null ? Object.keys(gateway) : [];
+  const isOurs = ['grains', 'jobs', 'authenticate'].some((name) => names.includes(name));
+  return isOurs ? (gateway as object) : undefined;
+}
+
 function isGrainClass(value: unknown): boolean {
   return typeof value === 'function' && declarations.grains.has(value);
 }

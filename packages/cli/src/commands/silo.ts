@@ -3,6 +3,7 @@
 import type { Command } from 'commander';
 import { connectionFlags } from '../connection.js';
 import { define, flag, setting, withVariable } from '../flags.js';
+import { openGateway } from '../gateway.js';
 import { type Probed, serveHealth } from '../health.js';
 import { type HostingFlags, hostApp, hostingFlags, startApp, stopApp } from '../hosting.js';
 import { printLine } from '../output.js';
@@ -40,14 +41,20 @@ async function runSilo(app: string, given: SiloFlags): Promise<void> {
   const probed: Probed = {};
   const url = httpPort === undefined ? undefined : await serveHealth(httpHost, httpPort, probed);
   const running = await startApp(await hostApp(app, flags));
+  const gateway = await openGateway(app, running.silo);
+  if (gateway !== undefined) announce(gateway.url, 'The gateway is open.');
   if (url !== undefined) {
     const { silo } = running;
     const { createMetrics } = await import('#windrow');
     Object.assign(probed, { silo, metrics: await createMetrics(silo) });
-    // In the shape of the log's lines, and whatever its level: with port 0 it is the only clue.
-    const msg = 'Serving /healthz, /readyz and /metrics.';
-    printLine(JSON.stringify({ level: 30, time: Date.now(), name: 'windrow', url, msg }));
+    announce(url, 'Serving /healthz, /readyz and /metrics.');
   }
   await stopped;
+  await gateway?.close();
   await stopApp(running, stopTimeout);
+}
+
+/** In the shape of the log's lines, and whatever its level: with port 0 it is the only clue. */
+function announce(url: string, msg: string): void {
+  printLine(JSON.stringify({ level: 30, time: Date.now(), name: 'windrow', url, msg }));
 }

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { markedNames } from '#core';
 import { clientOptionsOf } from '../connection.js';
 import { describeFailure } from '../failure.js';
+import { openGateway } from '../gateway.js';
 import { hostApp, startApp, stopApp } from '../hosting.js';
 import type { Launch, Report } from './protocol.js';
 
@@ -16,7 +17,7 @@ process.on('SIGINT', () => {});
 // A parent that was killed takes the other end of these with it.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-const [{ app, flags, stopTimeoutMs }] = (await once(process, 'message')) as [Launch];
+const [{ app, flags, stopTimeoutMs, gatewayPort }] = (await once(process, 'message')) as [Launch];
 const stopped = Promise.race(
   ['message', 'disconnect', 'SIGTERM'].map((name) => once(process, name)),
 );
@@ -25,8 +26,11 @@ try {
   const options = await hostApp(app, { ...flags, port: 0, advertise: undefined });
   await report({ classNames: markedNames() });
   const running = await startApp(options);
+  const gateway = await openGateway(app, running.silo, gatewayPort);
+  if (gateway?.url) await report({ gatewayUrl: gateway.url });
   await report({ options: clientOptionsOf(running.options) });
   await stopped;
+  await gateway?.close();
   await stopApp(running, stopTimeoutMs);
   process.exit(0);
 } catch (error) {

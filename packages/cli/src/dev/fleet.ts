@@ -88,6 +88,9 @@ export class Fleet {
   async #serve(silo: SiloProcess): Promise<ClientOptions> {
     const options = await silo.started;
     this.#serving.add(silo);
+    if (silo.gatewayUrl !== undefined) announce(`Gateway: ${silo.gatewayUrl}`);
+    if (URL.canParse(silo.gatewayUrl ?? ''))
+      this.launch.gatewayPort = Number(new URL(silo.gatewayUrl as string).port || 80);
     return options;
   }
 

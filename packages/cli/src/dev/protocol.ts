@@ -9,8 +9,13 @@ export interface Launch {
   app: string;
   flags: HostingFlags;
   stopTimeoutMs: number;
+  /** Set once an earlier silo's gateway has listened. */
+  gatewayPort?: number;
 }
 
-/** The `@serializable` names of the app, once loaded; then how to reach its cluster. Or a failure. */
+/** The `@serializable` names of the app, once loaded; its gateway; how to reach its cluster. Or a failure. */
 export type Report =
-  { classNames: string[] } | { options: ClientOptions } | { failure: FailureReport };
+  | { classNames: string[] }
+  | { gatewayUrl: string }
+  | { options: ClientOptions }
+  | { failure: FailureReport };

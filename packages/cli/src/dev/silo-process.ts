@@ -20,6 +20,8 @@ export class SiloProcess {
   readonly started: Promise<ClientOptions>;
   /** Gives the exit code or the signal. */
   readonly ended: Promise<string>;
+  /** Set once it has started, if it has opened a gateway at a new address. */
+  gatewayUrl: string | undefined;
   readonly #child: ChildProcess;
   readonly #stopTimeoutMs: number;
   #hasLoaded = false;
@@ -55,6 +57,7 @@ export class SiloProcess {
           // The dashboard runs here, without the app. A stand-in lets it show an instance's fields.
           for (const name of report.classNames) serializable(name)(class {});
         }
+        if ('gatewayUrl' in report) this.gatewayUrl = report.gatewayUrl;
         if ('options' in report) resolve(report.options);
         if ('failure' in report) reject(toError(report.failure));
       });

@@ -1,5 +1,6 @@
 // Calls that a gateway makes for one signed-in user. Nothing else can set `ctx.user`.
 
+import { isDeepStrictEqual } from 'node:util';
 import { headersOfUser, type User } from '#core';
 import { Call, OpenedStream } from '../directory/call.js';
 import type { CallExtras } from '../transport/protocol.js';
@@ -18,6 +19,11 @@ export class WebCaller {
     this.extras = { source: 'web', headers: headersOfUser(user.id) };
     const bytes = caller.codec.encode(user, 'user');
     if (Object.keys(user).length > 1) this.extras.user = bytes;
+  }
+
+  /** Whether its calls would see the same `ctx.user`, given that they have the same id. */
+  isLike({ extras }: WebCaller): boolean {
+    return isDeepStrictEqual(this.extras.user, extras.user);
   }
 
   /** What the turn threw comes as a `StoredThrow`, and so is told from a refusal of the call. */
