@@ -49,13 +49,16 @@ export async function otherTenant(parameters: Parameters): Promise<Figures> {
   return figures;
 }
 
-/** Each run has a key of its own, for both limits. */
+/** Each run has a key of its own, for both limits. `bytesEach` is the heap that they leave, in their windows. */
 export async function manyKeys(parameters: Parameters): Promise<Figures> {
-  const { client, measure } = await startBed(parameters);
+  const { client, silo, measure } = await startBed(parameters, 1, ['--expose-gc']);
+  const { size } = parameters;
   const run = (prefix: string) => async (i: number) => {
     const input = { i, tenant: prefix + i, workMs: 0 };
     check((await client.jobs.run(app.byTenant, input)) === i + 1, 'the result');
   };
-  await forEach(Math.min(5000, parameters.size), run('warm'));
-  return measure(() => forEach(parameters.size, run('')));
+  await forEach(Math.min(5000, size), run('warm'));
+  const before = await silo.ask('heapBytes');
+  const figures = await measure(() => forEach(size, run('')));
+  return { ...figures, bytesEach: ((await silo.ask('heapBytes')) - before) / size };
 }

@@ -188,3 +188,14 @@ export async function playSeed(seed: number): Promise<string[]> {
   for (const silo of [...play.cluster.silos]) play.cluster.kill(silo, true);
   return play.faults;
 }
+
+/** Prints each faulty seed and a summary, and gives how many there were. */
+export async function playLoads(from: number, count: number): Promise<number> {
+  const faulty: number[] = [];
+  for (let seed = from; seed < from + count; seed++) {
+    const [first] = await playSeed(seed);
+    if (first !== undefined && faulty.push(seed)) console.log(`The load of seed ${seed}: ${first}`);
+  }
+  console.log(`${count} loads, ${faulty.length} faulty.`);
+  return faulty.length;
+}

@@ -1,6 +1,7 @@
 // `npm run soak`: many simulated clusters and generated programs, then real processes under real faults.
 
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { playLoads } from '../generated-loads/play.js';
 import { playSeeds } from '../generated-runs/play.js';
 import { playCases } from '../generated-turns/cases.js';
 import { simulateRange } from '../simulation/main.js';
@@ -26,13 +27,14 @@ const { only, seeds, cases, programs, from, minutes, store, failovers } = new Co
       'simulation',
       'turns',
       'runs',
+      'loads',
       'processes',
       'failovers',
     ]),
   )
   .option('--seeds <count>', 'how many seeds to simulate', wholeNumber, 10_000)
   .option('--cases <count>', 'how many programs of turns to generate', wholeNumber, 100_000)
-  .option('--programs <count>', 'how many orchestrations to generate', wholeNumber, 3000)
+  .option('--programs <count>', 'how many orchestrations to generate, and loads', wholeNumber, 3000)
   .option('--from <seed>', 'the first seed, and the first case', wholeNumber, 1)
   .option('--minutes <length>', 'of the real faults', positive(Number.isFinite, 'a number'), 10)
   .addOption(
@@ -57,7 +59,8 @@ const runs = (part: string): boolean => only === undefined || only === part;
 const failures = runs('simulation') ? await simulateRange({ from, count: seeds }) : [];
 const failedCases = runs('turns') ? (await playCases({ from, count: cases })).failedCount : 0;
 const failedPrograms = runs('runs') ? await playSeeds(from, programs) : 0;
+const failedLoads = runs('loads') ? await playLoads(from, programs) : 0;
 const isSound = !runs('processes') || (await soakProcesses(minutes * 60_000, store));
 const isKept = !runs('failovers') || (await soakFailovers(failovers));
-const failedCount = failures.length + failedCases + failedPrograms;
+const failedCount = failures.length + failedCases + failedPrograms + failedLoads;
 process.exitCode = failedCount === 0 && isSound && isKept ? 0 : 1;

@@ -49,3 +49,7 @@ export function keyingOfLine(line: string): string {
 export function keysOfLine(line: string): string[] {
   return line.split('.').slice(1);
 }
+
+export function haveSameKeys(a: string, b: string): boolean {
+  return a === b || keysOfLine(a).join() === keysOfLine(b).join();
+}

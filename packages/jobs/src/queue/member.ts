@@ -53,6 +53,10 @@ export class Member {
     return this.keyings !== undefined;
   }
 
+  get lineCount(): number {
+    return this.keyed[0].size + this.keyed[1].size;
+  }
+
   get isAtLimit(): boolean {
     return this.running >= (this.state.limits.concurrency ?? FOREVER);
   }
@@ -148,7 +152,7 @@ export class Member {
   }
 
   private count(line: Line, change: 1 | -1): void {
-    this.state.hasKeyedLines = this.keyed[0].size + this.keyed[1].size > 0;
+    this.state.hasKeyedLines = this.lineCount > 0;
     for (const key of line.keys) {
       key.lineCount += change;
       this.keys.update(key);

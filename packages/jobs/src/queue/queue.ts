@@ -23,6 +23,9 @@ import { HOLDER_ROWS, keyingsOf, limitsOf, readHolders, slotsOf, unpackQueue } f
 type Place = [index: string, kind: string, rank: string, line?: string];
 
 const OFFER_AGAIN_MS = 1000;
+/** A queue with more lines than this stays in memory, or a new key would wait while it loads. */
+const QUICK_LOAD_LINES_MAX = 1000;
+const STAY_MS = 7 * 24 * 3600_000;
 
 export class Queue implements SystemGrain {
   private readonly state: QueueState;
@@ -118,6 +121,8 @@ export class Queue implements SystemGrain {
     activation.setWake(wakeAt === FOREVER ? undefined : wakeAt);
     const hasOffers = this.loans.size > 0 || members.some(({ recalls }) => recalls > 0);
     activation.setWorking(hasOffers || this.isReading || this.errands.size > 0);
+    if (members.some(({ lineCount }) => lineCount > QUICK_LOAD_LINES_MAX))
+      activation.setIdleTimeout(STAY_MS);
     void this.gridlock.watch();
   }
 

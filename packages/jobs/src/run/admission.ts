@@ -3,7 +3,7 @@
 import { ignore } from '#core';
 import type { Request } from '#runtime/extension';
 import type { Definition } from '../definition.js';
-import { keysOfLine, lineOf, spareLineOf } from '../line-id.js';
+import { haveSameKeys, keysOfLine, lineOf, spareLineOf } from '../line-id.js';
 import { FOREVER, QUEUE } from '../names.js';
 import type { Application, Encoded, Offer, Started } from '../protocol.js';
 import { decode } from '../values.js';
@@ -147,7 +147,8 @@ export class Admission {
     const [ticket, , , line] = request.args as Offer;
     const { record, definition } = this.stored;
     // A deploy has changed its keys or its queue since it applied, so it applies again.
-    const isOutdated = line === false || (definition !== undefined && line !== this.line);
+    const isOutdated =
+      line === false || (definition !== undefined && !haveSameKeys(line, this.line));
     if (ticket !== record.ticket || (isOutdated && this.permit)) {
       this.giveBack(request);
       return;

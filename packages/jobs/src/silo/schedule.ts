@@ -95,11 +95,10 @@ export class Schedule implements SystemGrain {
 
   private serve(method: string, spec: ScheduleSpec): void {
     const { id } = this;
-    // The caller's silo hosts the job, whatever this one has heard so far.
-    const isFromHost = method === 'declare' || method === 'hosted';
-    if (!isFromHost) this.dropIfRetired();
+    const replaces = method === 'set' || method === 'delete';
+    if (replaces) this.dropIfRetired();
     const { record } = this;
-    if (record && record.spec.job === undefined && (method === 'set' || method === 'delete')) {
+    if (replaces && record && record.spec.job === undefined) {
       throw new ConflictError(
         `The schedule "${id}" is declared by the job of that name. Change it there, or pause it.`,
       );
@@ -112,7 +111,8 @@ export class Schedule implements SystemGrain {
     if (method === 'declare' || method === 'set') this.set(spec);
     else if (method === 'delete') this.record = undefined;
     else if (method !== 'hosted') this.pause(method === 'pause');
-    this.advance(isFromHost);
+    // Such a caller's silo hosts the job, whatever this one has heard so far.
+    this.advance(method === 'declare' || method === 'hosted');
   }
 
   /** The latest holds. With the same times, it keeps the one that is next or overdue. */
