@@ -13,7 +13,7 @@ describe.each(versions)('stored format %i', (version) => {
     const file = join(import.meta.dirname, '../fixtures', `format-${version}.${kind}.gz`);
     const silo = await startSilo({
       store: await openers[kind](file),
-      grains: [app.Keeper, app.Receiver],
+      grains: [app.Keeper, app.Receiver, app.Archive],
       jobs: [app.approval, app.double],
       logger: pino({ level: 'error' }),
     });
@@ -39,5 +39,18 @@ describe.each(versions)('stored format %i', (version) => {
     await run.send('verdict', 'yes');
     expect(await run.result()).toEqual({ total: 42 + 4950, count: 1, verdict: 'yes' });
     expect(app.effects).toEqual([]);
+    if (version === 1) return;
+
+    const { items } = await silo.grains.page(app.Archive, { where: { size: 300 } });
+    expect(items).toEqual([{ key: 'a', state: { size: 300 } }]);
+    const [log, map, reminderCount] = await silo.grain(app.Archive, 'a').read();
+    expect(new Map(log)).toEqual(
+      new Map([
+        [298, 298n],
+        [299, 299n],
+      ]),
+    );
+    expect(map).toStrictEqual([['key-299', new app.Money(299n)]]);
+    expect(reminderCount).toBe(300);
   });
 });

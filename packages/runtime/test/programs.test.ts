@@ -45,6 +45,7 @@ test.each([false, true])('with experimentalDecorators: %s', async (experimentalD
     base: ['ok', 'READ_ONLY'],
     released: 'ok',
     letters: 'ab',
+    added: [[0, 10]],
     states: [{ base: 1 }, { base: 1, derived: 12 }],
   });
 });

@@ -1,6 +1,15 @@
 // Prints what the runtime makes of decorated classes. It is compiled in each decorator mode.
 
-import { background, Grain, grain, interleave, persistent, readOnly } from 'windrow';
+import {
+  background,
+  Grain,
+  grain,
+  indexed,
+  interleave,
+  persistent,
+  readOnly,
+  StoredLog,
+} from 'windrow';
 import { TestCluster } from 'windrow/testing';
 
 type Body = (...args: unknown[]) => unknown;
@@ -28,7 +37,8 @@ class Base extends Grain {
 
 @grain('Derived')
 class Derived extends Base {
-  @persistent derived = 0;
+  @indexed @persistent derived = 0;
+  @persistent amounts = new StoredLog<number>();
   #release = () => {};
   @wrapped @readOnly override change() {
     this.derived += 1;
@@ -48,6 +58,10 @@ class Derived extends Base {
   @wrapped @background async addLater(amount: number) {
     await this.ctx.save();
     this.derived += amount;
+    this.amounts.append(amount);
+  }
+  @readOnly added() {
+    return this.amounts.list();
   }
   @background @wrapped async addTwice() {
     this.addLater(10);
@@ -73,9 +87,10 @@ seen.released = await outcome(Promise.all([derived.wait(), derived.release()]));
 for await (const letter of derived.letters()) seen.letters = `${seen.letters ?? ''}${letter}`;
 await derived.addTwice();
 await cluster.settle();
+seen.added = await derived.added();
 seen.states = [
   (await client.admin.inspect(Base, 'a')).state,
-  (await client.admin.inspect(Derived, 'a')).state,
+  (await client.grains.page(Derived, { where: { derived: 12 } })).items[0]?.state,
 ];
 await cluster.stop();
 console.log(JSON.stringify(seen));

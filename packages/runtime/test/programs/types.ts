@@ -1,6 +1,16 @@
 // Compiled and never run: what references infer, and what they refuse.
 
-import { type Client, Grain, type GrainRef, grain, persistent, readOnly } from 'windrow';
+import {
+  type Client,
+  Grain,
+  type GrainRef,
+  grain,
+  indexed,
+  persistent,
+  readOnly,
+  StoredLog,
+  StoredMap,
+} from 'windrow';
 
 declare module 'windrow' {
   interface Services {
@@ -47,3 +57,25 @@ expectSame<ReturnType<typeof account.entries>, AsyncIterableIterator<Date>>(true
 client.grain(Account, 1);
 // @ts-expect-error: there is no such option
 client.grain(Account, 'a', { retries: 1 });
+
+@grain('Ledger')
+class Ledger extends Grain {
+  @persistent @indexed cents = 0;
+  @persistent entries = new StoredLog<Date>();
+  @persistent positions = new StoredMap<string, number>();
+  async look() {
+    const position = await this.positions.get('a');
+    expectSame<typeof position, number | undefined>(true);
+    // @ts-expect-error: its keys are strings
+    this.positions.set(1, 1);
+  }
+}
+
+export async function listed() {
+  const { items } = await client.grains.page(Ledger, { where: { cents: { lt: 0 } } });
+  expectSame<keyof (typeof items)[number]['state'], 'cents'>(true);
+  // @ts-expect-error: the field is a number
+  client.grains.list(Ledger, { where: { cents: '1' } });
+  // @ts-expect-error: there is no such field
+  client.grains.list(Ledger, { where: { balance: 1 } });
+}
