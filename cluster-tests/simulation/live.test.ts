@@ -14,6 +14,9 @@ class Tape extends Grain {
   mark(text: string) {
     this.marks.append(text);
   }
+  trim(before: number) {
+    this.marks.trim(before);
+  }
   @readOnly length() {
     evaluations += 1;
     return this.marks.length;
@@ -68,6 +71,19 @@ test('a frozen subscriber is let go, and goes on when it wakes', () =>
     await wait(35_000);
     expect(watched.seen.at(-1)).toBe(400);
     expect(followed.seen.map(([position]) => position)).toEqual([...Array(400).keys()]);
+  }));
+
+test('a trim that lands during a read fails a follower that has a position, and no other', () =>
+  stage(async (cluster, wait) => {
+    const { client, tape } = await begin(cluster);
+    for (const text of 'abc') await tape.mark(text);
+    const readRows = cluster.store.readRows.bind(cluster.store);
+    cluster.store.readRows = (...read) => tape.trim(2).then(() => readRows(...read));
+    const logs = client.follow(Tape, 'a');
+    const [placed, fresh] = [collect(logs.marks({ after: 0 })), collect(logs.marks())];
+    await wait(1_000);
+    expect([placed.seen, fresh.seen]).toEqual([[], [[2, 'c']]]);
+    expect(await placed.ended).toMatchObject({ code: 'LOG_GAP' });
   }));
 
 test('a follow fails if the store goes back, though the log grows past it again', () =>
