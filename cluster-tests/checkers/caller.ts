@@ -17,7 +17,7 @@ export class Caller {
     protected readonly history: History,
     protected readonly clients: () => readonly Client[],
     protected readonly clock: Clock,
-    private readonly random: Random,
+    protected readonly random: Random,
     protected readonly prefix: string,
   ) {}
 
@@ -70,10 +70,14 @@ export class Caller {
   }
 
   protected key(kind: string, used: Set<string>): string {
-    const generation = Math.floor(this.history.operations.length / OPERATIONS_PER_GENERATION);
-    const key = `${this.prefix}/${kind}/${generation}.${this.below(KEYS_PER_KIND)}`;
+    const key = this.keyAt(kind, this.below(KEYS_PER_KIND));
     used.add(key);
     return key;
+  }
+
+  protected keyAt(kind: string, at: number): string {
+    const generation = Math.floor(this.history.operations.length / OPERATIONS_PER_GENERATION);
+    return `${this.prefix}/${kind}/${generation}.${at}`;
   }
 
   protected client(): Client {

@@ -4,10 +4,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'windrow';
 import { ALL_PARTITIONS, type Clock, messageOf, type Store, sleep } from '#core';
 import { realClock } from '#runtime';
-import { Account, type Books, registerType, Ticker } from './app.js';
+import { Account, type Books, Purse, registerType, Ticker } from './app.js';
 import { codeOf, type History, labelOf, type Operation } from './history.js';
 import { writeOffLosses } from './rollback.js';
 import * as rules from './rules.js';
+import { checkSerializable } from './serializable.js';
 
 export interface CheckOptions {
   /** With it, quiet also means that no record is due within the next minutes. */
@@ -71,6 +72,7 @@ export async function clear(history: History, client: Client): Promise<void> {
   ];
   await readEach(logs, (key) => client.grain(registerType(key), key).clear());
   await readEach(accounts, (key) => client.grain(Account, key).clear());
+  await readEach(history.purses, (key) => client.grain(Purse, key).clear());
   await readEach(tickers, (key) => client.grain(Ticker, key).clear());
 }
 
@@ -104,7 +106,12 @@ async function audit(history: History, client: Client, isGraceful: boolean): Pro
     history.accounts,
     async (key): Promise<[string, Books]> => [key, await client.grain(Account, key).read()],
   );
+  const purses = await readEach(
+    history.purses,
+    async (key) => [key, await client.grain(Purse, key).read()] as const,
+  );
   const found = await Promise.all([
+    [...checkSerializable(operations, new Map(purses))],
     readEach(history.registers, async (key) => {
       const [mirror, log] = [await logOf(`${key}/mirror`), await logOf(key)];
       const calls = byKey.get(key) ?? [];

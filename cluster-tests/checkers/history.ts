@@ -1,5 +1,7 @@
 // What the driver asked for, and what it was told.
 
+import type { Script } from './purses.js';
+
 export type Expectation =
   { status: 'succeeded'; result: unknown; mayBeInterrupted?: boolean } | { status: 'canceled' };
 
@@ -23,6 +25,8 @@ export interface Operation {
   run?: { id: string; expected: Expectation } | undefined;
   /** A run that waits for ever unless this operation reaches its end. */
   waitingRunId?: string;
+  /** What it does to purses. Its value is what it saw at each step. */
+  script?: Script;
 }
 
 export class History {
@@ -30,6 +34,7 @@ export class History {
   readonly registers = new Set<string>();
   readonly witnesses = new Set<string>();
   readonly accounts = new Set<string>();
+  readonly purses = new Set<string>();
   readonly tickers = new Set<string>();
   /** The ids of dead letters that are yet to be sent again. */
   readonly letters: string[] = [];

@@ -5,6 +5,7 @@ import { sleep } from '#core';
 import * as app from './app.js';
 import { Caller } from './caller.js';
 import { codeOf, type Expectation, type Operation } from './history.js';
+import { Transactions } from './transactions.js';
 
 const APPENDS = [
   ...(['append', 'append', 'appendSlowly', 'appendSlowly'] as const),
@@ -12,7 +13,17 @@ const APPENDS = [
 ];
 
 export class Operations extends Caller {
+  readonly #transactions = new Transactions(
+    this.history,
+    this.clients,
+    this.clock,
+    this.random,
+    this.prefix,
+  );
   readonly #weighted: [number, () => Promise<unknown>][] = [
+    [7, () => this.#transactions.transact()],
+    [2, () => this.#transactions.audit()],
+    [3, () => this.#transactions.plain()],
     [8, () => this.#append()],
     [2, () => this.#appendInOrder()],
     [4, () => this.#read(this.key('register', this.history.registers), this.client())],

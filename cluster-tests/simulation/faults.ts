@@ -1,7 +1,7 @@
 // What goes wrong. Each fault resolves once it has healed.
 
 import { type Batch, ignore, siloIdOf, sleep } from '#core';
-import { Account, registerType, Ticker } from '../checkers/app.js';
+import { Account, Purse, registerType, Ticker } from '../checkers/app.js';
 import type { History } from '../checkers/index.js';
 import type { Node, SiloNode, SimulatedCluster } from './cluster.js';
 import type { Machine } from './world.js';
@@ -52,6 +52,7 @@ export const GRACEFUL_FAULTS: Record<string, Fault> = {
     const grains = [
       ...[...history.registers].map((key) => [registerType(key), key] as const),
       ...[...history.accounts].map((key) => [Account, key] as const),
+      ...[...history.purses].map((key) => [Purse, key] as const),
       ...[...history.tickers].slice(-2).map((key) => [Ticker, key] as const),
     ];
     const move = async ([type, key]: (typeof grains)[number]): Promise<void> => {

@@ -5,6 +5,7 @@ import type { Duration } from './options.js';
 import type { CallOptions, GrainClass, GrainRef, Headers, OneWayRef } from './reference.js';
 import type { ReminderSchedule } from './schedule.js';
 import type { Services, Triggerable, TriggerOptions, User } from './services.js';
+import type { TransactionStarter } from './transaction.js';
 
 /** After `'undo'` the instance's `ctx` refuses everything, and a new instance takes its place. */
 export type DeactivationReason =
@@ -56,7 +57,7 @@ export interface GrainTimer {
   cancel(): void;
 }
 
-export interface GrainContext {
+export interface GrainContext extends TransactionStarter {
   readonly key: string;
   readonly siloId: string;
   readonly log: Logger;

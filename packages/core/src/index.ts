@@ -27,3 +27,4 @@ export * from './schema.js';
 export * from './secrets/index.js';
 export * from './services.js';
 export * from './thrown/normalize.js';
+export * from './transaction.js';

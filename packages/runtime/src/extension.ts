@@ -21,7 +21,9 @@ import type {
   Services,
 } from '#core';
 import type { AppClock } from './base/checked-clock.js';
+import type { Locking, Notes, Principal, StoredNotes, Transact } from './locking.js';
 
+export type * from './locking.js';
 export type { AppClock, DeactivationReason };
 
 /** Who has made a call. */
@@ -83,6 +85,8 @@ export interface SystemCallOptions extends Placing {
    * is wrong the record is discarded before anything is visible, and the call is sent again.
    */
   fresh?: boolean | undefined;
+  /** It is not sent again if it may have run, and gets `OutcomeUnknownError`. */
+  isOnce?: boolean | undefined;
   /** The call ends whatever killed the record's silos, before that can run again. */
   liftsQuarantine?: boolean | undefined;
   signal?: AbortSignal | undefined;
@@ -153,6 +157,8 @@ export interface SystemActivation extends ReferenceBinder {
   /** Asks for a commit. Changes of one pass of the event loop share it. */
   changed(): void;
   readonly rows: RowAccess;
+  /** To be used at once. */
+  readonly notes: Notes;
   /** Takes the place of all its index entries. Implies `changed()`. */
   setEntries(entries: readonly IndexEntry[]): void;
   /**
@@ -249,6 +255,8 @@ export interface ExtensionClient extends ReferenceBinder {
     args: unknown[],
     options?: SystemCallOptions,
   ): Promise<unknown>;
+  /** Calls `Locking.receivePeer` on that silo. It gets `NotFoundError` if there is no such silo. */
+  callPeer(siloId: string, message: unknown, options: SystemCallOptions): Promise<unknown>;
   /** Calls a user's grain. It rejects with a `StoredThrow` or a `FailedCall`. */
   callGrain(
     type: string,
@@ -276,6 +284,7 @@ export interface ExtensionClient extends ReferenceBinder {
 /** It is over once the store loses writes, and its references then refuse every call. */
 export interface EpochScope {
   readonly isOver: boolean;
+  principal(): Principal;
   grain(type: unknown, key: string, options?: CallOptions): object;
   deactivatedError(): Error;
 }
@@ -299,12 +308,20 @@ export interface ExtensionHost extends ExtensionClient {
   activationCount(type: string): number;
   /** Resolves to what that silo's extension gives from `answerPeer`. */
   askPeer(siloId: string, question: unknown, timeoutMs: number): Promise<unknown>;
+  readonly isStopped: boolean;
+  readonly transact: Transact;
+  /** What these records last stored for transactions. */
+  readNotes(ids: string[]): Promise<(StoredNotes | undefined)[]>;
+  /** Makes sure that no write of a record's dead or dropped activation can land. Tells if it has. */
+  fence(id: string): Promise<boolean>;
   /** Deletes records that no silo holds and that still have these entries. Tells which went. */
   purge(hits: IndexHit[]): Promise<boolean[]>;
 }
 
 /** The running turn of a user's grain. */
 export interface GrainTurn {
+  readonly grainId: string;
+  principal(): Principal;
   /** Those that flow to what it starts. */
   readonly headers: Headers | undefined;
   /** A durable message, committed with the turn. `action` is for errors: "it cannot …". */
@@ -332,6 +349,8 @@ export interface Extension<Metadata = unknown> {
   readonly metadata: Metadata;
   /** Methods that it adds to the `ctx` of users' grains. */
   readonly contextMethods?: Record<string, (turn: GrainTurn, ...args: never[]) => unknown>;
+  /** Given by the one extension that makes transactions. */
+  readonly locking?: Locking;
   /** Pieces of users' code that it is running, which `TestCluster` waits for. */
   readonly runningCount?: number;
   /** The silo has joined. `startSilo` waits for this. */

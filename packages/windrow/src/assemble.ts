@@ -25,6 +25,7 @@ import {
   siloSettings,
   watchReference,
 } from '#runtime';
+import { Starter, transactionsExtension } from '#transactions';
 import type { Client, Silo, SiloStats, StopOptions } from './handles.js';
 import type { HostingOptions } from './options.js';
 import { loadTracing, type Tracing } from './telemetry/detect.js';
@@ -60,6 +61,7 @@ export async function assembleSilo(
   const plan = tracing ? withSpans(given, tracing) : given;
   const runtime = new SiloRuntime(environment, plan.settings, plan.grains, [
     jobsExtension(plan.jobs),
+    transactionsExtension(tracing?.traceTransaction),
   ]);
   runtime.parts.caller.ambientHeaders = tracing?.ambientHeaders;
   await runtime.start();
@@ -68,7 +70,7 @@ export async function assembleSilo(
     await runtime.stop(toMilliseconds(options.timeout ?? '30s', 'The timeout of stop()'));
   };
   const silo: Silo = {
-    ...clientOf(runtime.parts.caller, () => stop()),
+    ...clientOf(runtime.parts.caller, tracing, () => stop()),
     stop,
     stats: () => runtime.calls.stats(false) as SiloStats,
     get id(): string {
@@ -86,7 +88,8 @@ export async function assembleClient(
   environment: Environment,
 ): Promise<Client> {
   const caller = new Caller(environment, settings);
-  caller.ambientHeaders = (await loadTracing())?.ambientHeaders;
+  const tracing = await loadTracing();
+  caller.ambientHeaders = tracing?.ambientHeaders;
   const refresh = (): Promise<void> => caller.tracker.refresh();
   const watch = repeat(environment.systemClock, VIEW_PERIOD_MS, () => refresh().catch(ignore));
   let closing: Promise<void> | undefined;
@@ -103,7 +106,7 @@ export async function assembleClient(
       await close();
       throw error;
     });
-  return clientOf(caller, close);
+  return clientOf(caller, tracing, close);
 }
 
 /** Outermost, so that the user's interceptors run inside the span. */
@@ -116,8 +119,16 @@ function withSpans({ settings, grains, jobs }: SiloPlan, tracing: Tracing): Silo
   };
 }
 
-function clientOf(caller: Caller, close: () => Promise<void>): Client {
+function clientOf(
+  caller: Caller,
+  tracing: Tracing | undefined,
+  close: () => Promise<void>,
+): Client {
   const services = new ClientServices(caller);
+  const [starter, principal] = [
+    new Starter(services, tracing?.traceTransaction),
+    services.principal(),
+  ];
   const client: Client = {
     jobs: createJobsClient(services),
     grains: GrainLists.of(services),
@@ -126,6 +137,8 @@ function clientOf(caller: Caller, close: () => Promise<void>): Client {
     follow: ((type, key, options) =>
       followReference(caller, type, key, options)) as Client['follow'],
     watch: ((type, key, options) => watchReference(caller, type, key, options)) as Client['watch'],
+    transaction: ((work, options) =>
+      starter.start(principal, undefined, work, options)) as Client['transaction'],
     close,
   };
   return Object.assign(client, { [SERVICES]: services });

@@ -7,20 +7,22 @@ import type {
   GrainClass,
   GrainRef,
   LiveOptions,
+  TransactionStarter,
   WatchRef,
 } from '#core';
 import type { JobsClient, JobsStats } from '#jobs';
 import type * as runtime from '#runtime';
+import type { TransactionStats } from '#transactions';
 
 export interface SiloInfo extends runtime.SiloInfo {
   jobs: string[];
 }
 
-export interface SiloStats extends runtime.SiloStats, JobsStats {}
+export interface SiloStats extends runtime.SiloStats, JobsStats, TransactionStats {}
 
 export type Admin = runtime.Admin<SiloInfo, SiloStats>;
 
-export interface Client {
+export interface Client extends TransactionStarter {
   readonly jobs: JobsClient;
   /** Lists, queries and deletes stored grains. */
   readonly grains: runtime.GrainsClient;

@@ -50,6 +50,21 @@ const COUNTERS: readonly Definition[] = [
     'Failed attempts that were to be retried.',
     ({ jobs }) => jobs.attemptsRetried,
   ],
+  [
+    'transactions_committed_total',
+    'Transactions whose commit this silo decided.',
+    ({ transactions }) => transactions.committed,
+  ],
+  [
+    'transaction_aborts_total',
+    'Attempts of transactions that were undone on this silo.',
+    ({ transactions: { aborted, conflicts, expired } }) => ({
+      conflict: conflicts,
+      expired,
+      other: aborted - conflicts - expired,
+    }),
+    'reason',
+  ],
 ];
 
 const GAUGES: readonly Definition[] = [
@@ -61,6 +76,12 @@ const GAUGES: readonly Definition[] = [
     'attempts_pending',
     'Attempts in memory that wait for a slot.',
     ({ jobs }) => jobs.attemptsPending,
+  ],
+  [
+    'locked_grains',
+    'Grains that a transaction holds.',
+    ({ transactions: { locked, prepared } }) => ({ running: locked - prepared, prepared }),
+    'phase',
   ],
   ['heap_pressure_ratio', "The share of the heap's limit in use.", (stats) => stats.heapPressure],
 ];

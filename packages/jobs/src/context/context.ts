@@ -72,6 +72,11 @@ export class Context extends Starter implements JobContext {
   grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G> {
     return this.#scope.grain(type, key, options) as GrainRef<G>;
   }
+
+  transaction(...args: unknown[]): never {
+    const scope = this.#scope;
+    return scope.attempt(() => scope.transact(...args)) as never;
+  }
 }
 
 makeDetachable(Context, [Starter, Context]);

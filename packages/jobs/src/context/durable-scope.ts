@@ -1,16 +1,26 @@
 // The scope of one execution of a durable handler, in which everything is a step.
 
-import { type CallOptions, CanceledError, type GrainIdentity, REFERENCE } from '#core';
+import {
+  type CallOptions,
+  CanceledError,
+  checkKey,
+  checkTransaction,
+  DeadlockError,
+  type GrainIdentity,
+  REFERENCE,
+  type TransactionOptions,
+  ValidationError,
+} from '#core';
 import type { Work } from '../client/port.js';
 import { isStopping } from '../history/moves.js';
 import type { Step } from '../history/step.js';
 import type { Encoded } from '../protocol.js';
 import { Execution } from '../replay/execution.js';
-import type { ExecutionHost, StepRequest } from '../replay/host.js';
+import type { ExecutionHost, StepRequest, Transacting } from '../replay/host.js';
 import { StepPromise } from '../replay/step-promise.js';
 import { Aborter } from '../signals.js';
-import { decode, encode } from '../values.js';
-import { Scope, type Stage } from './scope.js';
+import { decode, encode, handled } from '../values.js';
+import { Scope, type Stage, type TransactionWork } from './scope.js';
 
 /** A class, since the codec copies a plain object as its fields. */
 class Reference {
@@ -25,6 +35,7 @@ export class DurableScope extends Scope {
   override readonly isDurable = true;
   readonly execution: Execution;
   recordsInFlight = 0;
+  private transactionsInFlight = 0;
   hasEmitted = false;
   queries?: Map<string, (...args: never[]) => unknown>;
   private spared?: Aborter;
@@ -64,7 +75,13 @@ export class DurableScope extends Scope {
   }
 
   begin(request: StepRequest): Promise<unknown> {
-    return this.execution.begin(request);
+    const isInTransaction = this.transactionsInFlight > 0 && !this.execution.isInTurn;
+    const result = this.execution.begin(request);
+    if (!isInTransaction) return result;
+    // The run has halted. A function that hung on this step would keep its locks until its timeout.
+    const message =
+      "A transaction's function can take no step, as its run waits for it. Use tx.grain().";
+    return handled(Promise.reject(new DeadlockError(message)));
   }
 
   emit(item: Encoded): void {
@@ -132,6 +149,27 @@ export class DurableScope extends Scope {
   override perform<Value>(name: string, args: unknown[], work: Work<Value>): Promise<Value> {
     const [input, details] = [encode(this.codec, args, 'args', 1), { id: args[0] as string }];
     return this.begin({ kind: 'handle', name, input, details, effect: { work } }) as Promise<Value>;
+  }
+
+  transact(name: string, work: TransactionWork, options?: TransactionOptions): Promise<unknown> {
+    if (typeof name === 'function') {
+      throw new ValidationError(
+        "In a durable job a transaction is a step, so it needs a name: ctx.transaction('pay', fn).",
+      );
+    }
+    checkKey(name, "A transaction's name");
+    checkTransaction(work, options);
+    const start = this.transacting(work, options);
+    // As a record's function, it is never replayed, and may use the real time and chance.
+    const count = (step: number): void => {
+      this.recordsInFlight += step;
+      this.transactionsInFlight += step;
+    };
+    const transact: Transacting = (...all) => {
+      count(1);
+      return start(...all).finally(() => count(-1));
+    };
+    return this.begin({ kind: 'transaction', name, effect: { transact } });
   }
 
   grain(grainType: unknown, key: string, given?: CallOptions): object {

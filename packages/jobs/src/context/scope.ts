@@ -1,12 +1,21 @@
 // One call of a handler: its signal, its headers, and the port that turns what it starts into steps.
 
-import { type CallOptions, type Clock, type Headers, mergeHeaders } from '#core';
+import {
+  type CallOptions,
+  type Clock,
+  grainId,
+  type Headers,
+  mergeHeaders,
+  type Transaction,
+  type TransactionOptions,
+} from '#core';
 import type { ExtensionHost } from '#runtime/extension';
 import type { Gateway } from '../client/gateway.js';
 import { Port } from '../client/port.js';
 import type { RunRequest } from '../client/requests.js';
+import { RUN } from '../names.js';
 import type { Encoded } from '../protocol.js';
-import type { StepRequest } from '../replay/host.js';
+import type { StepRequest, Transacting } from '../replay/host.js';
 import { Aborter, onAbort } from '../signals.js';
 import type { FeedItem } from '../stored/log.js';
 
@@ -21,6 +30,8 @@ export interface Stage {
   readonly gateway: Gateway;
   feed(item: FeedItem): void;
 }
+
+export type TransactionWork = (tx: Transaction) => unknown;
 
 const NO_HEADERS: Headers = {};
 
@@ -38,6 +49,8 @@ export abstract class Scope extends Port {
   abstract readonly isReplaying: boolean;
   abstract begin(request: StepRequest): Promise<unknown>;
   abstract grain(type: unknown, key: string, options?: CallOptions): object;
+  /** Takes the arguments of `ctx.transaction`. */
+  abstract transact(...args: unknown[]): Promise<unknown>;
   /** Adds an item to the run's stream. */
   abstract emit(item: Encoded): void | Promise<void>;
 
@@ -79,6 +92,18 @@ export abstract class Scope extends Port {
     return new Promise((resolve, reject) =>
       onAbort(signal, result.then(resolve, reject), () => reject(signal.reason)),
     );
+  }
+
+  /** Its calls carry the run's headers. */
+  protected transacting(work: TransactionWork, options?: TransactionOptions): Transacting {
+    const withHeaders: TransactionWork = (tx) =>
+      work({
+        grain: (type, key, given) =>
+          tx.grain(type, key, { ...given, headers: this.headersWith(given) }),
+      });
+    const checked = typeof work === 'function' ? withHeaders : work;
+    return (host, epoch, step) =>
+      host.transact(epoch.principal(), grainId(RUN, this.stage.id), checked, options, step);
   }
 
   protected headersWith(options: { headers?: Headers } | undefined): Headers {

@@ -66,7 +66,12 @@ export class Step {
   /** This process carries it out, with a function that only the handler can supply. */
   get isEffect(): boolean {
     const { kind } = this;
-    return (kind === 'record' || kind === 'call' || kind === 'handle') && !this.isInherited;
+    return (kind === 'record' || kind === 'handle' || this.isClaimed) && !this.isInherited;
+  }
+
+  /** Its outcome is remembered elsewhere, for as long as its run has a row that says so. */
+  get isClaimed(): boolean {
+    return this.kind === 'call' || this.kind === 'transaction';
   }
 
   get isPull(): boolean {

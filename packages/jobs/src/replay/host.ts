@@ -1,6 +1,7 @@
 // What an execution needs from whoever runs it, and what it tells them.
 
 import type { CallOptions, CanceledError, Clock, GrainIdentity } from '#core';
+import type { EpochScope, ExtensionHost, Step as TransactionStep } from '#runtime/extension';
 import type { Work } from '../client/port.js';
 import type { History } from '../history/history.js';
 import type { Step } from '../history/step.js';
@@ -8,8 +9,15 @@ import type { Encoded } from '../protocol.js';
 
 export type GrainCall = GrainIdentity & { method: string; options: CallOptions };
 
-/** What this process must do for a record, a method of a handle, or a call to a grain. */
-export type Effect = (() => unknown) | { work: Work<unknown> } | GrainCall;
+export type Transacting = (
+  host: ExtensionHost,
+  epoch: EpochScope,
+  step?: TransactionStep,
+) => Promise<unknown>;
+
+/** What this process must do for a record, a handle's method, a grain's call or a transaction. */
+export type Effect = (() => unknown) | Operation;
+export type Operation = { work: Work<unknown> } | GrainCall | { transact: Transacting };
 
 type Asked = Pick<Step, 'kind' | 'name' | 'input' | 'details' | 'retry'>;
 export type StepRequest = Asked & { effect?: Effect };

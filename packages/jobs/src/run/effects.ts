@@ -1,14 +1,13 @@
 // Carries out records, calls and the methods of handles, each once the history that led to it is
 // durable. They outlast the execution that asked for them, since a failed run's calls go on.
 
-import { CanceledError, JobRunError } from '#core';
-import type { Work } from '../client/port.js';
+import { CanceledError, cleanly, grainId, JobRunError } from '#core';
 import type { DurableScope } from '../context/durable-scope.js';
 import { retryTimeOf } from '../definition.js';
 import type { Step } from '../history/step.js';
-import { claimRow } from '../names.js';
+import { claimRow, RUN } from '../names.js';
 import { endsAttempts } from '../refusals.js';
-import type { GrainCall } from '../replay/host.js';
+import type { Operation } from '../replay/host.js';
 import { Aborter } from '../signals.js';
 import { Tag } from '../stored/entries.js';
 import { encode, encodeError } from '../values.js';
@@ -50,12 +49,17 @@ export class Effects {
     });
   }
 
-  start(step: Step, effect: GrainCall | { work: Work<unknown> }): void {
+  start(step: Step, effect: Operation): void {
     const { stored, steps } = this;
     const trial: Try = new Aborter();
     const token = step.token(stored.record.nonce);
-    if (step.kind === 'call') stored.activation.rows.put(claimRow(step.id), Uint8Array.of(0));
+    if (step.isClaimed) stored.activation.rows.put(claimRow(step.id), Uint8Array.of(0));
     this.run(step, trial, async () => {
+      if ('transact' in effect) {
+        const keptBy: [string, string] = [grainId(RUN, stored.id), claimRow(step.id)];
+        const once = { token, round: step.round, keptBy, signal: trial.signal };
+        return cleanly(effect.transact, stored.host, stored.host.epochScope, once);
+      }
       if (!('work' in effect)) return callOnce(stored, steps, step, effect, token, trial);
       // A stream that is read again must first be resumed, or its failure would be read again too.
       if (step.round > 0 && step.isPull)

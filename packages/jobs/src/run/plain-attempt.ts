@@ -1,11 +1,17 @@
 // One attempt of a plain job. Its handler starts only once the attempt is durably marked as
 // begun, so no failure can make it run twice.
 
-import { type CallOptions, CanceledError, cleanly, InterruptedError } from '#core';
+import {
+  type CallOptions,
+  CanceledError,
+  cleanly,
+  InterruptedError,
+  type TransactionOptions,
+} from '#core';
 import type { EpochScope } from '#runtime/extension';
 import type { Work } from '../client/port.js';
 import { Context, intercept, invoke } from '../context/context.js';
-import { Scope } from '../context/scope.js';
+import { Scope, type TransactionWork } from '../context/scope.js';
 import type { Definition } from '../definition.js';
 import type { Delivery } from '../history/history.js';
 import type { Listener } from '../history/moves.js';
@@ -85,6 +91,10 @@ export class PlainAttempt extends Scope implements Attempt {
 
   grain(type: unknown, key: string, options?: CallOptions): object {
     return this.epoch.grain(type, key, { ...options, headers: this.headersWith(options) });
+  }
+
+  transact(work: TransactionWork, options?: TransactionOptions): Promise<unknown> {
+    return this.transacting(work, options)(this.stored.host, this.epoch);
   }
 
   begin(request: StepRequest): Promise<unknown> {

@@ -159,7 +159,7 @@ export class Steps {
     this.append([isNext ? Tag.result : Tag.kept, at, step.id, fault, value]);
     if (!isNext) this.setNews(true);
     this.bequeath(step.id, value, fault);
-    if (step.kind !== 'call') return;
+    if (!step.isClaimed) return;
     stored.activation.rows.delete(claimRow(step.id));
     this.stall(step, undefined, false);
   }
@@ -233,8 +233,8 @@ export class Steps {
     this.tellPassed();
     this.setNews(false);
     stored.set('stalls', undefined);
-    for (const { kind, id, isWait } of history.open.values()) {
-      if (kind === 'call') stored.activation.rows.delete(claimRow(id));
+    for (const { isClaimed, id, isWait } of history.open.values()) {
+      if (isClaimed) stored.activation.rows.delete(claimRow(id));
       if (isWait || !stored.record.successors) continue;
       const error = new InterruptedError(
         `Run "${stored.id}" was ended by force before this step had an outcome.`,

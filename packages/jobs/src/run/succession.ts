@@ -77,8 +77,8 @@ export function retire({ record }: StoredRun, parts: Parts, lifecycle: Lifecycle
   if (forked === 0)
     lifecycle.apply({ type: 'giveUp', hasFailedCleanup: !!lifecycle.failedCleanup });
   else {
-    for (const { id, kind, isWait, isLinked } of parts.steps.history.open.values())
-      if (!isWait && (id < forked || isLinked || kind === 'call')) return;
+    for (const { id, isClaimed, isWait, isLinked } of parts.steps.history.open.values())
+      if (!isWait && (id < forked || isLinked || isClaimed)) return;
     lifecycle.apply({ type: 'forked' });
   }
 }

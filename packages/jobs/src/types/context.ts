@@ -1,7 +1,16 @@
 // What a handler is given.
 
 import type { Logger } from 'pino';
-import type { CallOptions, Duration, GrainClass, GrainRef, Headers, Services } from '#core';
+import type {
+  CallOptions,
+  Duration,
+  GrainClass,
+  GrainRef,
+  Headers,
+  Services,
+  Transaction,
+  TransactionOptions,
+} from '#core';
 import type { RunStarter } from './client.js';
 import type { RetryOptions } from './job.js';
 
@@ -24,10 +33,27 @@ export interface JobContext extends RunStarter {
   /** Shows in `info()` and `watch()`. Any small value: a fraction, or `{ done, total }`. */
   progress(value: unknown): void;
   grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G>;
+  /** As `client.transaction`. Each attempt of the job makes it anew, unless it has a key. */
+  transaction<Result>(
+    work: (tx: Transaction) => Result,
+    options?: TransactionOptions,
+  ): Promise<Awaited<Result>>;
 }
 
 /** All that goes through it is a step: done once, stored, and given back on replay. */
 export interface DurableContext extends JobContext {
+  /**
+   * A transaction as one step, which commits exactly once. `work` takes no step of its own.
+   *
+   * @example await ctx.transaction('pay', (tx) => tx.grain(Account, from).sendTo(to, 30));
+   */
+  transaction<Result>(
+    name: string,
+    work: (tx: Transaction) => Result,
+    options?: TransactionOptions,
+  ): Promise<Awaited<Result>>;
+  /** In a durable job a transaction needs a name. */
+  transaction(work: never, options?: never): never;
   /** Runs `work` and stores its outcome afterwards, so a crash can run it again. */
   record<Value>(
     name: string,

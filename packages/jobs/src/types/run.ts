@@ -17,6 +17,7 @@ export type StepKind =
   | 'handle'
   /** A call to a grain. */
   | 'call'
+  | 'transaction'
   | 'sleep'
   | 'waitFor'
   /** `now`, `uuid`, `uuidV7`, `random` or `randomInt`. */

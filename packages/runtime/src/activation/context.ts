@@ -28,8 +28,10 @@ import {
   type TimerOptions,
   type User,
   userOf,
+  ValidationError,
 } from '#core';
 import type { Holder } from '../client/caller.js';
+import { principalOf } from '../client/principal.js';
 import { invoke, makeReference, type Target } from '../client/reference.js';
 import { callLabel } from '../directory/call.js';
 import { hostsFor } from '../directory/placement.js';
@@ -40,12 +42,12 @@ import { firesAt, type StoredReminder } from '../state/stored-grain.js';
 import { Mode, makeTurn } from '../turns/turn.js';
 import { isDeaf } from './background.js';
 import { NO_HEADERS } from './call-turn.js';
-import type { Instance } from './instance.js';
+import { type Instance, outlivedError } from './instance.js';
 import type { GrainParts } from './parts.js';
 import { scheduleOf, TICK_METHOD } from './ticks.js';
 
 /** The members that are left are added by extensions. */
-export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'> {
+export class Context implements BackgroundContext, Omit<GrainContext, 'trigger' | 'transaction'> {
   readonly #instance: Instance;
 
   constructor(instance: Instance) {
@@ -235,7 +237,9 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'>
   }
 
   get #takesWork(): boolean {
-    return this.#instance.isAlive && !this.#grain.record.isStopping;
+    const { isAlive, scope } = this.#instance;
+    const hasOutlived = scope !== undefined && !this.#instance.currentTurn()?.isRunning;
+    return isAlive && !hasOutlived && !this.#grain.record.isStopping;
   }
 
   /** For what differs from one activation to the next, and may be an initializer's value. */
@@ -249,6 +253,11 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'>
     const { record, silo } = this.#grain;
     const turn = instance.checkTurn('save');
     if (instance.phase === 'new') return;
+    if (turn?.notes?.scope !== undefined) {
+      throw new ValidationError(
+        `${turn.label} is in a transaction, so it cannot save. Its changes commit with the rest.`,
+      );
+    }
     if (turn !== undefined) this.#grain.state.beforeSave(turn);
     await new Promise<void>((resolve, reject) => {
       const onLost = (): void => reject(record.deactivatedError());
@@ -273,9 +282,11 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'>
     const instance = this.#instance;
     const { record, silo } = this.#grain;
     if (!instance.isAlive) throw instance.deactivatedError();
-    const headers = instance.currentTurn()?.headers;
+    const turn = instance.currentTurn();
+    const headers = turn?.headers;
+    const { codec } = silo.caller;
     // Checked here, where the mistake was made, since no one will await the call.
-    silo.caller.codec.captureArguments(args);
+    const captured = codec.captureArguments(args);
     // The turn does not wait for this call, so it is not one of the turn's own.
     const holder: Holder = {
       source: 'grain',
@@ -285,18 +296,29 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger'>
       bindReference: (type, key) => instance.bindReference(type, key),
     };
     const options = { timeoutMs: silo.settings.turnTimeoutMs };
-    Promise.resolve(invoke({ ...target, holder, options }, method, args)).catch(
-      (thrown: unknown) => {
-        const details = { err: normalizeThrown(thrown), grain: record.id };
-        const label = callLabel(target.type, target.key, method);
-        if (!silo.caller.isClosed) silo.log.warn(details, `The one-way call ${label} failed.`);
-      },
-    );
+    const onError = (thrown: unknown): void => {
+      const details = { err: normalizeThrown(thrown), grain: record.id };
+      const label = callLabel(target.type, target.key, method);
+      if (!silo.caller.isClosed) silo.log.warn(details, `The one-way call ${label} failed.`);
+    };
+    const send = (sent: unknown[]): void =>
+      void Promise.resolve(invoke({ ...target, holder, options }, method, sent)).catch(onError);
+    if (turn?.notes?.scope === undefined) send(args);
+    else if (!turn.isRunning) throw outlivedError(turn, 'tell');
+    else {
+      turn.notes.afterwards ??= [];
+      turn.notes.afterwards.push((stands) => {
+        if (stands) send(codec.restore(captured, instance) as unknown[]);
+      });
+    }
   }
 
   #grainTurn(): GrainTurn {
-    const { roomyCodec } = this.#grain.silo.caller;
+    const { caller } = this.#grain.silo;
+    const { roomyCodec } = caller;
     return {
+      grainId: this.#grain.record.id,
+      principal: () => principalOf(caller, this.#instance),
       headers: this.#outgoingHeaders(),
       send: (action, message) =>
         this.#post(action, { ...message, args: roomyCodec.encode(message.args, 'args', 1) }),

@@ -26,6 +26,7 @@ import { Deactivation } from './deactivation.js';
 import { DeletedGrain, Erasure, isDeleted } from './erasure.js';
 import { Follows } from './follows.js';
 import type { GrainType } from './grain-type.js';
+import { Guest } from './guest-call.js';
 import { receiveDelivery } from './inbox.js';
 import { Instance } from './instance.js';
 import { receiveKeyedCall, receiveRevocation } from './keyed-call.js';
@@ -111,6 +112,18 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     }
   }
 
+  get id(): string {
+    return this.record.id;
+  }
+
+  get label(): string {
+    return this.record.label;
+  }
+
+  get isStateless(): boolean {
+    return this.type.isStateless;
+  }
+
   get runner(): Runner {
     this.#runner ??= new Runner(this);
     return this.#runner;
@@ -183,6 +196,8 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     else {
       const method = this.type.methods.get(incoming.method);
       if (method === undefined) receiveUnknown(this, incoming);
+      else if (extras?.within !== undefined)
+        this.silo.annexes.locking?.receive(new Guest(this, incoming, method));
       else if (extras?.idempotencyKey === undefined || method.reads || this.type.isStateless) {
         this.enqueue(new CallTurn(this, incoming, method, undefined));
       } else receiveKeyedCall(this, incoming, method);
@@ -233,7 +248,8 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     const { deletion, erasure } = this.#extras ?? {};
     deletion?.refuse(erasure ? Answer.unknown : Answer.redirect, hint);
     this.#runner?.close(hint);
-    for (const incoming of this.#extras?.held ?? []) this.turnAway(incoming, false, hint);
+    for (const incoming of this.#extras?.held ?? [])
+      this.turnAway(incoming, this.isStateless && incoming.extras?.within !== undefined, hint);
     for (const subscriptions of [this.#extras?.watches, this.#extras?.follows]) {
       subscriptions?.close((incoming) => this.turnAway(incoming, false, hint));
     }

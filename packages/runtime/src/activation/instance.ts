@@ -15,6 +15,7 @@ import type { Holder } from '../client/caller.js';
 import { makeReference } from '../client/reference.js';
 import type { Waiter } from '../commit/gate.js';
 import type { Call } from '../directory/call.js';
+import type { CallScope } from '../locking.js';
 import type { Incoming } from '../record/incoming.js';
 import type { Collections } from '../state/collections.js';
 import { Mode, type Turn } from '../turns/turn.js';
@@ -51,6 +52,12 @@ export class Instance implements Holder {
 
   get source(): 'grain' {
     return 'grain';
+  }
+
+  /** Whichever grain's turn is running: a reference may have come from another instance. */
+  get scope(): CallScope | undefined {
+    const { scheduler } = this.grain.silo;
+    return scheduler.keepsTracking ? scheduler.current?.notes?.scope : undefined;
   }
 
   get codec(): Codec {
@@ -152,6 +159,7 @@ export class Instance implements Holder {
   checkTurn(action: string): Turn | undefined {
     const turn = this.currentTurn();
     if (!this.isAlive || turn?.notes?.isAbandoned) throw this.deactivatedError();
+    if (turn?.notes?.scope !== undefined && !turn.isRunning) throw outlivedError(turn, action);
     if (!turn?.isRunning) this.use().hasOwnTask = true;
     else if (turn.reads !== undefined) {
       throw new ReadOnlyError(
@@ -213,4 +221,10 @@ export class Instance implements Holder {
   deactivatedError(): Error {
     return this.grain.record.deactivatedError();
   }
+}
+
+export function outlivedError({ label }: Turn, action: string): DeactivatedError {
+  return new DeactivatedError(
+    `${label} was part of a transaction and has returned, so its code can no longer ${action}.`,
+  );
 }

@@ -2,6 +2,7 @@
 
 import type { GrainClass, MapListOptions, Reminder } from '#core';
 import type { Histogram } from '../base/counters.js';
+import type { LockInfo } from '../locking.js';
 
 export interface SiloInfo {
   /** Names this incarnation. */
@@ -62,7 +63,11 @@ export interface GrainInfo extends GrainName {
   reminders: ReminderState[];
   /** Its `@background` methods that are running. `undefined` if none is. */
   background?: BackgroundInfo[] | undefined;
+  /** The transaction that holds its lock, if one does and its silo answers. */
+  lock: LockInfo | undefined;
 }
+
+export type { LockInfo };
 
 export interface BackgroundInfo {
   method: string;

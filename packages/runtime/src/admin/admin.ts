@@ -82,7 +82,12 @@ export class AdminClient<Info, Stats> implements Admin<SiloInfo & Info, Stats> {
     const name = { grain: typeNameOf(type), key };
     const stored = await this.#inspector.describeRecord(name, unpackEnvelope(record?.body).content);
     const status = statusOf(record, owner);
-    return { ...name, status, siloId: owner?.id, ...stored };
+    const [args, options] = [[name.grain, key], { timeoutMs: STATS_TIMEOUT_MS }];
+    const asked =
+      status === 'active' &&
+      this.#client.call(SILO_TYPE, owner?.id as string, 'lock', args, options);
+    const lock = (asked ? await asked.catch(ignore) : undefined) as GrainInfo['lock'];
+    return { ...name, status, siloId: owner?.id, ...stored, lock };
   }
 
   readonly entries: Admin['entries'] = async (type, key, field, options = {}) =>

@@ -23,8 +23,9 @@ import { Call, type CallOwner, type Link, OpenedStream } from '../directory/call
 import { hostsFor } from '../directory/placement.js';
 import { type CallEndings, Router } from '../directory/router.js';
 import type { CallSource, SystemCallOptions } from '../extension.js';
+import type { CallScope } from '../locking.js';
 import { ViewTracker } from '../membership/view-tracker.js';
-import { Answer, type Verdict } from '../transport/protocol.js';
+import { Answer, type CallExtras, type Verdict } from '../transport/protocol.js';
 import { makeReference } from './reference.js';
 
 const UNANSWERED_CALLS_MAX = 1_000_000;
@@ -42,6 +43,8 @@ const WRAPPING_LEVELS = 16;
 /** The grain or extension on whose behalf a reference calls. */
 export interface Holder extends ReferenceBinder {
   readonly source: CallSource;
+  /** Set while the code that calls is part of a transaction. */
+  readonly scope?: CallScope | undefined;
   /** Notes the call as its turn's, and returns the headers that flow to it. May throw. */
   adoptCall(call: Call): Headers | undefined;
   gate(waiter: Waiter): void;
@@ -139,7 +142,7 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
     method: string,
     args: unknown[],
     options: SystemCallOptions = {},
-    kind?: 'wake' | 'deliver' | 'delete',
+    kind?: 'wake' | 'deliver' | 'delete' | 'locking',
   ): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const { callTimeoutMs } = this.settings;
@@ -157,7 +160,7 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
       call.signal = options.signal;
       call.waitsOnceSent = timeoutMs === Infinity && options.mustReachHost === true;
       // Sent again, it could erase what others have since been told is stored.
-      call.isRetryable = kind !== 'delete';
+      call.isRetryable = kind !== 'delete' && !options.isOnce;
       call.resolve = resolve;
       call.reject = reject;
       this.begin(call, call.waitsOnceSent ? callTimeoutMs : timeoutMs);
@@ -179,7 +182,7 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
         call.resolve(new OpenedStream(call, link, payload as number));
       } else if (verdict === Answer.storedError) {
         call.reject(new StoredThrow(this.roomyCodec.restoreError(payload, call.binder)));
-      } else if (call.extras?.kind === 'deliver') call.resolve(payload);
+      } else if (call.extras !== undefined && hasPlainAnswer(call.extras)) call.resolve(payload);
       else call.resolve(this.roomyCodec.restore(payload, call.binder));
     } catch (error) {
       call.reject(error);
@@ -277,6 +280,10 @@ export class Caller implements CallOwner, CallEndings, ReferenceBinder {
     }
     return true;
   }
+}
+
+function hasPlainAnswer({ kind, within }: CallExtras): boolean {
+  return kind === 'deliver' || kind === 'locking' || within !== undefined;
 }
 
 function overloadedError(label: string): OverloadedError {

@@ -4,7 +4,9 @@
 import { type CallOptions, ClosedError } from '#core';
 import type { Waiter } from '../commit/gate.js';
 import type { CallSource, EpochScope } from '../extension.js';
+import type { Principal } from '../locking.js';
 import type { Caller, Holder } from './caller.js';
+import { principalOf } from './principal.js';
 import { makeReference } from './reference.js';
 
 export class EpochHolder implements Holder, EpochScope {
@@ -28,6 +30,10 @@ export class EpochHolder implements Holder, EpochScope {
 
   bindReference(type: string, key: string): object {
     return this.grain(type, key);
+  }
+
+  principal(): Principal {
+    return principalOf(this.#caller, this);
   }
 
   adoptCall(): undefined {

@@ -25,6 +25,7 @@ import {
 import type { AppClock } from '../base/checked-clock.js';
 import { unpackEnvelope } from '../commit/envelope.js';
 import type { Call } from '../directory/call.js';
+import { SILO_TYPE } from '../directory/placement.js';
 import type {
   CallSource,
   ClaimedCallOptions,
@@ -33,8 +34,10 @@ import type {
   SiloSummary,
   SystemCallOptions,
 } from '../extension.js';
+import type { Principal } from '../locking.js';
 import type { Caller } from './caller.js';
 import { EpochHolder } from './epoch-scope.js';
+import { principalOf } from './principal.js';
 import { invoke, makeReference, makeTarget, type Target } from './reference.js';
 
 export class ClientServices implements ExtensionClient {
@@ -81,6 +84,14 @@ export class ClientServices implements ExtensionClient {
     options?: SystemCallOptions,
   ): Promise<unknown> {
     return this.caller.call(type, key, method, args, options);
+  }
+
+  callPeer(siloId: string, message: unknown, options: SystemCallOptions): Promise<unknown> {
+    return this.caller.call(SILO_TYPE, siloId, 'transaction', [message], options, 'locking');
+  }
+
+  principal(): Principal {
+    return principalOf(this.caller, this.epochScope);
   }
 
   async callGrain(

@@ -15,10 +15,11 @@ import {
   REFERENCE,
   toMilliseconds,
 } from '#core';
-import { Call, grainLabel, type OpenedStream } from '../directory/call.js';
+import { Call, callLabel, grainLabel, type OpenedStream } from '../directory/call.js';
 import type { GrainCallOptions } from '../extension.js';
+import type { ScopedCall, SentCall } from '../locking.js';
 import type { MethodTraits } from '../membership/view.js';
-import type { CallExtras } from '../transport/protocol.js';
+import { type CallExtras, TRANSACTION_PROBE } from '../transport/protocol.js';
 import type { Caller, Holder } from './caller.js';
 import { RemoteStream } from './stream.js';
 
@@ -115,6 +116,7 @@ export function makeReference(...parts: Parameters<typeof makeTarget>): object {
 export function invoke(target: Target, method: string, args: unknown[]): unknown {
   const traits = target.caller.tracker.view.types.get(target.type)?.methods.get(method);
   const answer =
+    target.holder?.scope?.call(new Scoped(target, method, args, traits)) ??
     target.caller.refusal() ??
     new Promise<unknown>((resolve, reject) => {
       const call = prepare(target, method, args, traits);
@@ -130,6 +132,61 @@ export function invoke(target: Target, method: string, args: unknown[]): unknown
   // Any method may return a stream: one that a decorator has wrapped does not show it.
   (answer as Partial<AsyncIterable<unknown>>)[Symbol.asyncIterator] = iterateAnswer;
   return answer;
+}
+
+/** A call of a transaction, before and after it is sent. */
+class Scoped implements ScopedCall, SentCall {
+  #call: Call | undefined;
+
+  constructor(
+    private readonly target: Target,
+    private readonly method: string,
+    private readonly args: unknown[],
+    private readonly traits: MethodTraits | undefined,
+  ) {}
+
+  get label(): string {
+    return callLabel(this.target.type, this.target.key, this.method);
+  }
+
+  get hasKey(): boolean {
+    return this.target.options?.idempotencyKey !== undefined;
+  }
+
+  get isStream(): boolean {
+    return this.traits ? this.traits.isStream === true : isGenerator(this.target, this.method);
+  }
+
+  get binder(): Holder {
+    return this.target.holder as Holder;
+  }
+
+  get siloId(): string | undefined {
+    return (this.#call?.link ?? this.#call?.route?.link)?.siloId;
+  }
+
+  send(...[within, timeoutMs, onReply, onError]: Parameters<ScopedCall['send']>): SentCall {
+    const { target, traits } = this;
+    const call = prepare(target, this.method, this.args, traits);
+    (call.extras as CallExtras).within = within;
+    // Even a read may call writers, so a call that may have run ends its attempt.
+    call.isRetryable = false;
+    call.guess = undefined;
+    call.resolve = onReply;
+    call.reject = onError;
+    this.#call = call;
+    target.caller.begin(call, target.options?.timeoutMs ?? traits?.timeoutMs ?? timeoutMs);
+    target.caller.dispatch(call, target.holder);
+    return this;
+  }
+
+  probe(id: string): void {
+    this.#call?.link?.probe(this.#call, [[TRANSACTION_PROBE + id, 'a transaction']]);
+  }
+
+  withdraw(error: unknown): void {
+    if (this.#call?.link === undefined) this.target.caller.fail(this.#call as Call, error);
+  }
 }
 
 export function isAsyncGenerator(method: unknown): boolean {

@@ -18,11 +18,12 @@ test('an envelope comes back as it was packed', () => {
         nextSequence: fc.maxSafeNat(),
       }),
     ),
+    annex: maybe(fc.uint8Array({ minLength: 1 })),
     content: maybe(fc.uint8Array({ minLength: 1 })),
   });
   const survives = (envelope) => {
     const back = unpackEnvelope(packEnvelope(envelope));
-    expect({ ...back, content: plain(back.content) }).toEqual(envelope);
+    expect({ ...back, annex: plain(back.annex), content: plain(back.content) }).toEqual(envelope);
   };
   fc.assert(fc.property(envelopes, survives), seeded);
 });

@@ -1,6 +1,7 @@
 // One record's commits, and its output gate. It has one commit in flight, and later changes merge
 // into the next. Nothing passes the gate until all changes before it are durable and the lease
-// holds, and things pass in the order that they came.
+// holds, and things pass in the order that they came. A commit can be sealed, so that nothing more
+// joins it, and held back. Those after it then wait their turn.
 
 import {
   type CommitOperation,
@@ -10,23 +11,19 @@ import {
   OverloadedError,
   type RecordAddress,
 } from '#core';
+import type { Waiter } from '../locking.js';
 import type { Lease } from '../membership/lease.js';
 import { type Committer, type FinalOutcome, sizeOf } from './batch.js';
 import type { GroupCommit } from './group-commit.js';
 
 const RIDERS_MAX = 32;
 
-/** Something held at the gate. Exactly one of these is called. */
-export interface Waiter {
-  onDurable(): void;
-  /** The commit may or may not have landed, and the record is no longer this silo's. */
-  onLost(): void;
-}
+export type { Waiter };
 
 export interface CommitSource extends RecordAddress {
   /** Puts in the body, wake time and rows, as the commit leaves. */
   fill(operation: CommitOperation): void;
-  onCommitted(isReleased: boolean): void;
+  onCommitted(operation: CommitOperation): void;
   /** `error` is given if the commit is known not to have landed. */
   onRefused(error: Error | undefined): void;
 }
@@ -44,6 +41,18 @@ export class Commit {
   release = false;
   waiters: Waiter[] | undefined = undefined;
   passedCount = 0;
+  /** Set once it is sealed. */
+  operation: CommitOperation | undefined = undefined;
+  /** The one that was sealed after it. */
+  following: Commit | undefined = undefined;
+  holdCount = 0;
+  /** Its time to leave has come, and it is held back. */
+  isParked = false;
+
+  add(waiter: Waiter): void {
+    if (this.waiters === undefined) this.waiters = listOf(waiter);
+    else this.waiters.push(waiter);
+  }
 }
 
 export class CommitGate implements Committer {
@@ -55,6 +64,7 @@ export class CommitGate implements Committer {
   #token = 0;
   #access: 'none' | 'open' | 'lost' = 'none';
   #pending: Commit | undefined = undefined;
+  /** The first that is sealed and not yet durable. */
   #flight: Commit | undefined = undefined;
   /** The new records that go out behind the next commit. A rider shares its leader's list. */
   #riders: Committer[] | undefined = undefined;
@@ -68,6 +78,10 @@ export class CommitGate implements Committer {
 
   get isCommitting(): boolean {
     return this.#pending !== undefined || this.#flight !== undefined;
+  }
+
+  get isOpen(): boolean {
+    return this.#access === 'open';
   }
 
   /** Whether it has changes that are yet to leave, and room behind them. */
@@ -107,29 +121,68 @@ export class CommitGate implements Committer {
 
   /** `isWithinLease`: the caller has not yielded since it saw the lease hold. */
   hold(waiter: Waiter, isWithinLease = false): void {
-    const commit = this.#pending ?? this.#flight;
+    const commit = this.#pending ?? this.#lastSealed;
     if (commit === undefined) this.#pass(waiter, isWithinLease || this.#silo.lease.holds());
-    else if (commit.waiters === undefined) commit.waiters = listOf(waiter);
-    else commit.waiters.push(waiter);
+    else commit.add(waiter);
   }
 
-  takeOperation(): Operation | undefined {
-    const commit = this.#pending;
-    if (commit === undefined || this.#isRideWanted?.() === false) return undefined;
-    const operation = emptyCommit(this.#source, this.#token, Math.max(0, this.number) + 1);
+  /** The same, but no later change can make it wait longer. */
+  holdSealed(waiter: Waiter): void {
+    if (this.#pending !== undefined) this.seal();
+    this.hold(waiter);
+  }
+
+  /** Fills the next commit now. Later changes join another. */
+  seal(): Commit {
+    const commit = this.next();
+    const operation = emptyCommit(this.#source, this.#token, 0);
     operation.release = commit.release;
     this.#source.fill(operation);
-    const { operationBytesMax } = this.#silo.commits;
-    if (sizeOf(operation) > operationBytesMax)
-      this.#source.onRefused(tooLargeError(operation, operationBytesMax));
-    if (this.#access === 'lost') return undefined;
-    this.#pending = undefined;
-    this.#flight = commit;
-    operation.create = this.number < 0;
-    operation.isConditional = this.#isRideWanted !== undefined;
     operation.entries ??= commit.entries;
     operation.deaths = commit.deaths;
     operation.release = commit.release;
+    commit.operation = operation;
+    if (this.#access === 'lost') return commit;
+    const last = this.#lastSealed;
+    if (last === undefined) this.#flight = commit;
+    else last.following = commit;
+    this.#pending = undefined;
+    return commit;
+  }
+
+  /** It does not leave until `letGo` has been called as often as this. */
+  holdBack(commit: Commit): Commit {
+    commit.holdCount += 1;
+    return commit;
+  }
+
+  letGo(commit: Commit): void {
+    if (--commit.holdCount === 0 && commit.isParked) this.#silo.commits.enqueue(this);
+  }
+
+  /** Makes a held commit a release with this body, and drops all after it. Returns who waited. */
+  revert(commit: Commit, body: Uint8Array): Waiter[] {
+    const waiters = this.#takeWaiters(commit);
+    commit.operation = { ...emptyCommit(this.#source, this.#token, 0), body, release: true };
+    commit.release = true;
+    commit.following = undefined;
+    this.letGo(commit);
+    return waiters;
+  }
+
+  takeOperation(): Operation | undefined {
+    if (!this.isCommitting || this.#isRideWanted?.() === false) return undefined;
+    const commit = this.#flight ?? this.seal();
+    const operation = commit.operation as CommitOperation;
+    commit.isParked = commit.holdCount > 0;
+    if (commit.isParked) return undefined;
+    const { operationBytesMax } = this.#silo.commits;
+    if (sizeOf(operation) > operationBytesMax)
+      this.#source.onRefused(tooLargeError(sizeOf(operation), operationBytesMax));
+    if (this.#access === 'lost') return undefined;
+    operation.number = Math.max(0, this.number) + 1;
+    operation.create = this.number < 0;
+    operation.isConditional = this.#isRideWanted !== undefined;
     if (operation.isConditional) this.#riders = undefined;
     this.#isRideWanted = undefined;
     return operation;
@@ -153,10 +206,10 @@ export class CommitGate implements Committer {
       }
     }
     if (this.#flight === undefined) return;
-    this.#flight = undefined;
+    this.#flight = commit.following;
     if (commit.release) this.#access = 'none';
-    else if (this.#pending !== undefined) this.#silo.commits.enqueue(this);
-    this.#source.onCommitted(commit.release);
+    else if (this.isCommitting) this.#silo.commits.enqueue(this);
+    this.#source.onCommitted(commit.operation as CommitOperation);
   }
 
   onFull(): boolean {
@@ -166,13 +219,26 @@ export class CommitGate implements Committer {
 
   /** Gives up on all that is not known to be durable. Returns those who waited for it. */
   lose(): Waiter[] {
-    const waiters = [this.#flight, this.#pending].flatMap(
-      (commit) => commit?.waiters?.splice(commit.passedCount) ?? [],
-    );
-    this.#flight = this.#pending = undefined;
+    const waiters = this.#takeWaiters(this.#flight);
+    this.#flight = undefined;
     this.#access = 'lost';
     if (!this.#isRideWanted) for (const each of this.takeRiders() ?? []) each.onOutcome('refused');
     return waiters;
+  }
+
+  /** Takes the waiters of this commit and of all after it, and drops the pending one. */
+  #takeWaiters(first: Commit | undefined): Waiter[] {
+    const commits: (Commit | undefined)[] = [];
+    for (let commit = first; commit !== undefined; commit = commit.following) commits.push(commit);
+    commits.push(this.#pending);
+    this.#pending = undefined;
+    return commits.flatMap((commit) => commit?.waiters?.splice(commit.passedCount) ?? []);
+  }
+
+  get #lastSealed(): Commit | undefined {
+    let commit = this.#flight;
+    while (commit?.following !== undefined) commit = commit.following;
+    return commit;
   }
 
   #pass(waiter: Waiter, holdsLease: boolean): void {
@@ -194,9 +260,9 @@ export function storeFullError(): OverloadedError {
   );
 }
 
-function tooLargeError(operation: CommitOperation, bytesMax: number): LimitError {
+export function tooLargeError(sizeBytes: number, bytesMax: number): LimitError {
   return new LimitError(
-    `${sizeOf(operation)} bytes were to be stored at once, and the store takes ${bytesMax}. None ` +
+    `${sizeBytes} bytes were to be stored at once, and the store takes ${bytesMax}. None ` +
       "of them was. Send less at a time, or raise Redis's proto-max-bulk-len.",
   );
 }

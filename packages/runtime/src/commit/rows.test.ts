@@ -68,8 +68,8 @@ test('a read gives the rows as they are when it ends, wherever each write has go
         hasLanded = true;
       }
       if (kind === 'confirm' && flight !== undefined && hasLanded) {
+        rows.onCommitted(flight);
         flight = undefined;
-        rows.onCommitted();
       }
       if (kind === 'look') for (const look of looks.splice(0)) look();
       if (kind === 'reply') for (const reply of replies.splice(0)) reply();

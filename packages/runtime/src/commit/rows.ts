@@ -34,6 +34,8 @@ class Layer {
   changed: Map<string, Write> | undefined = undefined;
   ranges: RowRange[] | undefined = undefined;
   next: Layer | undefined = undefined;
+  /** The commit that has taken it. */
+  operation: CommitOperation | undefined = undefined;
   sizeBytes = 0;
 
   get count(): number {
@@ -152,6 +154,7 @@ export class Rows implements RowAccess {
   /** Hands the pending writes to a commit. */
   fill(operation: CommitOperation): void {
     const { added, changed, ranges } = this.#pending;
+    this.#pending.operation = operation;
     this.#pending = this.#pending.next = new Layer();
     operation.deleteRanges = ranges;
     operation.newRows = added && [...added];
@@ -160,8 +163,8 @@ export class Rows implements RowAccess {
     operation.putRows = [...changed].filter((row): row is Row => row[1] !== null);
   }
 
-  onCommitted(): void {
-    this.#oldest = this.#pending;
+  onCommitted(operation: CommitOperation): void {
+    if (this.#oldest.operation === operation) this.#oldest = this.#oldest.next as Layer;
   }
 
   #getAll(): void {

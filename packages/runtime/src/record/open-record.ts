@@ -18,8 +18,8 @@ import {
 } from '#core';
 import type { Alarm, Sleeper } from '../base/alarms.js';
 import type { LifecycleEvent, RecordStatus } from '../base/lifecycle.js';
-import { packEnvelope, unpackEnvelope } from '../commit/envelope.js';
-import { Callback, CommitGate, type CommitSource } from '../commit/gate.js';
+import { hasAnnex, packEnvelope, unpackEnvelope } from '../commit/envelope.js';
+import { Callback, type Commit, CommitGate, type CommitSource } from '../commit/gate.js';
 import { type RowSource, Rows } from '../commit/rows.js';
 import { grainLabel } from '../directory/call.js';
 import { byHash, hostsFor } from '../directory/placement.js';
@@ -207,7 +207,8 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
   }
 
   get #hasUnfinishedWork(): boolean {
-    return this.#wake.isWorking || this.#wake.wasWorking || this.hasUnsentMessages;
+    const { isWorking, wasWorking } = this.#wake;
+    return isWorking || wasWorking || this.hasUnsentMessages || this.silo.annexes.has(this);
   }
 
   /** `isFresh` skips the load: the first commit creates the record, or loses it. */
@@ -381,6 +382,24 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     else this.whenDurable(request);
   }
 
+  /** Seals a commit of all changes so far, with the wake time of unfinished work. */
+  sealAsWorking(): Commit {
+    const { isWorking } = this.#wake;
+    this.#wake.isWorking = true;
+    this.changed();
+    const commit = this.gate.seal();
+    this.#wake.isWorking = isWorking;
+    this.changed();
+    return commit;
+  }
+
+  /** Gives the record up with this body, in place of a held commit and of all since. */
+  revert(held: Commit, body: Uint8Array): Promise<void> {
+    if (this.isOpen) this.#enter(Phase.releasing);
+    for (const waiter of this.gate.revert(held, body)) waiter.onLost();
+    return this.stopped('undo');
+  }
+
   /** Drops the activation and its memory, with no word to the store. */
   discard(error?: unknown): void {
     if (this.#phase === Phase.closed) return;
@@ -393,8 +412,9 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
   }
 
   fill(operation: CommitOperation): void {
+    if (!this.#isBodyChanged && !(operation.release && this.#hasUnfinishedWork)) return;
+    const annex = this.silo.annexes.pack(this);
     const isWorking = this.#hasUnfinishedWork;
-    if (!this.#isBodyChanged && !(operation.release && isWorking)) return;
     // Asked first, since a system grain may still change things as it packs.
     const content = this.#activation?.pack();
     this.#isBodyChanged = false;
@@ -402,14 +422,14 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     const delayMs = operation.release ? 0 : environment.recoveryDelayMs;
     const outbox = this.#outbox?.mark;
     operation.wakeAt = this.#wake.take(isWorking ? clock.now() + delayMs : undefined);
-    operation.body = packEnvelope({ wakeAt: this.#wake.at, isWorking, outbox, content });
+    operation.body = packEnvelope({ wakeAt: this.#wake.at, isWorking, outbox, annex, content });
     this.#rows?.fill(operation);
     if (this.isOpen) this.#weigh(ACTIVATION_BYTES + operation.body.length);
   }
 
-  onCommitted(isReleased: boolean): void {
-    this.#rows?.onCommitted();
-    if (isReleased) this.#close(this.#closing?.successorId);
+  onCommitted(operation: CommitOperation): void {
+    this.#rows?.onCommitted(operation);
+    if (operation.release) this.#close(this.#closing?.successorId);
   }
 
   onRefused(err: Error | undefined): void {
@@ -422,11 +442,15 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
 
   async #load(): Promise<void> {
     const { silo, type } = this.#table;
-    const claimed = await claim(silo, this);
+    let claimed = await claim(silo, this);
+    if (!this.isOpen) return;
+    if ('token' in claimed && claimed.leaveSeat)
+      this.#onClosed = [...(this.#onClosed ?? []), claimed.leaveSeat];
+    if ('token' in claimed && hasAnnex(claimed.body))
+      claimed = await silo.annexes.recover(silo, this, claimed);
     if (!this.isOpen) return;
     if ('error' in claimed) throw claimed.error;
     if ('hint' in claimed) return this.#close(this.#closing?.successorId, undefined, claimed.hint);
-    if (claimed.leaveSeat) this.#onClosed = [...(this.#onClosed ?? []), claimed.leaveSeat];
     let activation: Activation;
     try {
       const content = await this.#adopt(claimed);
@@ -457,6 +481,7 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     // A one-byte body only kept the count of dead owners. The next commit replaces it.
     this.#isBodyChanged = body?.length === 1 && !envelope.isWorking;
     this.#wake.load(envelope);
+    if (envelope.annex !== undefined) this.silo.annexes.load(this, envelope.annex);
     if (envelope.outbox !== undefined) {
       this.#outbox = new Outbox(this.#table.silo, this, envelope.outbox);
       await this.#outbox.load();
@@ -518,6 +543,7 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
     const hint = ownerId ?? successorId;
     this.#enter(Phase.closed);
     this.#weigh(0);
+    this.silo.annexes.byRecord.delete(this);
     this.#table.onClosed(this, successorId);
     this.#activation?.closed(hint, error);
     for (const incoming of this.#waiting ?? []) {

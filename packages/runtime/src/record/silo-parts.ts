@@ -13,6 +13,7 @@ import type { GroupCommit } from '../commit/group-commit.js';
 import type { Lease } from '../membership/lease.js';
 import type { Membership } from '../membership/membership.js';
 import type { ViewTracker } from '../membership/view-tracker.js';
+import type { Annexes } from './annex.js';
 import type { Seats } from './probation.js';
 
 export interface SiloParts {
@@ -29,5 +30,6 @@ export interface SiloParts {
   readonly alarms: Alarms;
   readonly counters: Counters;
   readonly seats: Seats;
+  readonly annexes: Annexes;
   readonly deliveries: Throttle;
 }

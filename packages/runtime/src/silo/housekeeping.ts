@@ -48,6 +48,7 @@ export class Housekeeping {
       every(PROBE_PERIOD_MS, () => {
         deadlocks.sendProbes();
         scheduler.restIfUnused();
+        this.#silo.annexes.tidy();
         this.checkHeap();
       }),
       every(SWEEP_PERIOD_MS, () => this.#lookAfterStore().catch(ignore)),

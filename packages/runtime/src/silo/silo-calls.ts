@@ -1,12 +1,13 @@
 // What a silo answers when it is itself called: by its peers, and by `admin`.
 
-import { addressOf, isSystemType, NotFoundError } from '#core';
+import { addressOf, grainId, isSystemType, NotFoundError } from '#core';
 import type { SiloStats } from '../admin/admin-types.js';
 import type { Extension } from '../extension.js';
 import type { Evictor } from '../membership/evictor.js';
 import type { Incoming } from '../record/incoming.js';
 import { unquarantine } from '../record/quarantine.js';
 import type { SiloParts } from '../record/silo-parts.js';
+import { Answer } from '../transport/protocol.js';
 import type { Housekeeping } from './housekeeping.js';
 import type { Rebalancer } from './rebalancer.js';
 import type { Records } from './records.js';
@@ -31,10 +32,16 @@ export class SiloCalls {
   }
 
   async serve(incoming: Incoming): Promise<void> {
-    const { caller } = this.#silo;
+    const { caller, annexes, membership } = this.#silo;
     try {
       const args = caller.codec.restore(incoming.args, caller) as unknown[];
-      incoming.prepareValue(await this.#dispatch(incoming.method, args)).onDurable();
+      if (incoming.extras?.kind !== 'locking') {
+        incoming.prepareValue(await this.#dispatch(incoming.method, args)).onDurable();
+      } else if (incoming.key === membership.id) {
+        const answer = (reply: unknown): void =>
+          incoming.prepare(Answer.value, reply, 0).onDurable();
+        annexes.locking?.receivePeer(args, answer);
+      } else throw new NotFoundError(`The silo "${incoming.key}" has left the cluster.`);
     } catch (error) {
       incoming.fail(error);
     }
@@ -79,6 +86,7 @@ export class SiloCalls {
     const extension = method === 'extension' ? extensions.get(args[1] as string) : undefined;
     if (extension !== undefined) return extension.answerPeer?.(args[0]);
     if (method === 'stats') return this.stats(args[0] === true);
+    if (method === 'lock') return this.#silo.annexes.locking?.describe(grainId(type, key));
     if (method === 'load') return this.#silo.rebalancer.report();
     if (method === 'unquarantine') {
       return !records.find(type, key) && unquarantine(this.#silo, addressOf(type, key));

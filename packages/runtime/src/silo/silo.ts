@@ -25,6 +25,7 @@ import type { Extension, ExtensionType } from '../extension.js';
 import { Evictor } from '../membership/evictor.js';
 import { Membership } from '../membership/membership.js';
 import { GRAIN_CAPABILITY, type Member, type SiloDescription } from '../membership/view.js';
+import { Annexes } from '../record/annex.js';
 import { Seats } from '../record/probation.js';
 import { deadLetterType } from '../system/dead-letter.js';
 import { Riders } from '../system/rider.js';
@@ -114,6 +115,7 @@ export class SiloRuntime {
       alarms: new Alarms(clock),
       counters: new Counters(),
       seats: new Seats(),
+      annexes: new Annexes(),
       deliveries: new Throttle(systemClock, DELIVERIES_MAX, () =>
         deliveryPatienceMs(environment.heapPressure()),
       ),
@@ -150,6 +152,7 @@ export class SiloRuntime {
       const binder = extensionHost(type, parts, records, housekeeping);
       const extension = type.create(binder);
       extensions.set(type.name, extension);
+      parts.annexes.locking ??= extension.locking;
       for (const each of extension.types)
         records.addType(systemRecordType(each, { ...parts, riders, binder }));
     }

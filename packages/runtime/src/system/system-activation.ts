@@ -4,6 +4,7 @@ import type { DeactivationReason, IndexEntry, ReferenceBinder } from '#core';
 import { endsWithin } from '../base/environment.js';
 import type {
   EncodedMessage,
+  Notes,
   Placing,
   Request,
   RowAccess,
@@ -111,6 +112,10 @@ class SystemGrainActivation implements Activation, SystemActivation {
 
   get holdsCalls(): boolean {
     return this.#held.size > 0;
+  }
+
+  get notes(): Notes {
+    return this.#record.silo.annexes.of(this.#record);
   }
 
   get rows(): RowAccess {

@@ -53,8 +53,10 @@ export type Refusal = (typeof Answer)['redirect' | 'unknown'];
 /** What few calls have. */
 export interface CallExtras {
   /** Other than a method call: a wake, durable messages, a stream's next item, and so on. */
-  kind?: 'wake' | 'deliver' | 'revoke' | 'delete' | 'next' | 'close' | SubscriptionKind;
+  kind?: 'wake' | 'deliver' | 'revoke' | 'delete' | 'next' | 'close' | 'locking' | SubscriptionKind;
   headers?: Headers;
+  /** Set in a transaction, for that extension to read. The answer is then plain data. */
+  within?: unknown;
   /** Left out for a client. */
   source?: CallSource;
   /** A web caller's, encoded, if it has more than an id. It lasts for the call alone. */
@@ -72,6 +74,9 @@ export interface CallExtras {
 
 /** A deadlock probe's path: each turn that waits for the next, from the one that sent it. */
 export type Trail = [turnId: string, label: string][];
+
+/** Leads the id of a transaction's probe, so that it is greater than any turn's. */
+export const TRANSACTION_PROBE = '~';
 
 /** Frames are sent at this size, so that the peer can start on them. */
 export const FRAME_MESSAGES_MAX = 64;

@@ -3,7 +3,7 @@
 // fails. Calls carry nothing for this, and cycles between separate call chains are found too.
 
 import { type Clock, DeadlockError } from '#core';
-import type { Trail } from '../transport/protocol.js';
+import { TRANSACTION_PROBE, type Trail } from '../transport/protocol.js';
 import type { Turn } from './turn.js';
 
 export const PROBE_PERIOD_MS = 250;
@@ -40,6 +40,9 @@ export class Deadlocks {
     const originId = trail[0]?.[0] ?? '';
     if (call.isRunning) this.#forward(call, trail);
     const blockers = call.owner?.mailbox.blockersOf(call) ?? [];
+    // The cycle is broken by running a transaction again, so that no call has to fail.
+    if (originId.startsWith(TRANSACTION_PROBE))
+      for (const { notes } of blockers) notes?.lock?.onProbe(originId.slice(1));
     const origin = blockers.find((blocker) => this.#idOf(blocker) === originId);
     if (origin === undefined) {
       // Of the turns in a cycle that block a call, only the greatest gets its probe all the way.

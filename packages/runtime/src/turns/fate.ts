@@ -6,7 +6,10 @@ import { type GrainState, type Mark, UNSTORABLE } from '../state/grain-state.js'
 import { areSame } from '../state/initial-values.js';
 import type { Effect, Fate, Turn } from './turn.js';
 
-type Facts = Pick<Turn, 'isWriter' | 'method' | 'hasAwaited' | 'effect' | 'keepsChangesOnThrow'>;
+type Facts = Pick<
+  Turn,
+  'isWriter' | 'method' | 'hasAwaited' | 'effect' | 'keepsChangesOnThrow' | 'notes'
+>;
 
 /** `isShared`: other writers have been running since the last save. */
 export function fateOf(
@@ -15,6 +18,8 @@ export function fateOf(
   isShared: boolean,
   state: Pick<GrainState, 'hasFields' | 'isSaved'>,
 ): Fate {
+  // Its transaction saves or undoes for it. After a throw, no interceptor may try it again.
+  if (turn.notes?.scope !== undefined) return hasFailed ? 'undone' : 'answer';
   if (!turn.isWriter || turn.method === 'unstarted') return 'answer';
   const effect = turn.hasAwaited ? undefined : turn.effect;
   if (effect === 'untouched') return 'answer';

@@ -1,6 +1,6 @@
 // The turns that wait and the turns that run, and the one predicate that says which may start.
 // Turns start in the order that they came, except that an interleaving one passes those that wait,
-// and a hook goes before all.
+// and a hook goes before all. None passes a transaction's lock that waits only for such turns.
 
 import { Queue } from './queue.js';
 import { Mode, type Turn } from './turn.js';
@@ -23,6 +23,8 @@ export class Mailbox {
   /** And of those, only one that would overlap a running turn. */
   admitsOnlyOverlap = false;
   lastSequence = 0;
+  /** A transaction holds the grain. */
+  isLocked = false;
   /** While a save waits for open turns, keyed calls, messages and ticks after this one are held. */
   #holdsAfter: number | undefined = undefined;
   /** Held turns stand aside, with the later calls of their callers. True for one that interleaves. */
@@ -81,7 +83,14 @@ export class Mailbox {
     const isFirst =
       plain !== undefined && (express === undefined || plain.sequence < express.sequence);
     if (isFirst && this.#mayStart(plain)) return plain;
+    if (isFirst && this.isStalledBy(plain) && this.admitsUpTo === undefined) return undefined;
     return express !== undefined && this.#mayStart(express) ? express : undefined;
+  }
+
+  /** Whether it is a lock that is next, and waits only for turns that would let others overlap. */
+  isStalledBy(turn: Turn): boolean {
+    const isNext = turn.mode === Mode.alone && turn === this.#plain.peek();
+    return isNext && this.runningCount > 0 && this.#exclusiveCount === 0;
   }
 
   /** The running turns that keep this one from starting, saving or being answered. */
@@ -89,6 +98,7 @@ export class Mailbox {
     const running = [...(this.suspended ?? [])].filter(({ mode }) => mode !== Mode.background);
     const open = running.filter(({ isOpen }) => isOpen);
     if (turn.phase !== 'queued') return turn.notes?.isUnsaved ? open : [];
+    if (turn.mode === Mode.alone) return running.filter((it) => !isSubscription(it));
     const first = turn.mode === Mode.interleave ? turn : (this.#plain.peek() ?? turn);
     if (this.#mayOverlap(turn) && this.#mayOverlap(first)) return [];
     const blockers = running.filter(({ mode }) => mode !== Mode.interleave);
@@ -96,7 +106,8 @@ export class Mailbox {
   }
 
   keepsOthersWaiting({ mode, isOpen }: Turn): boolean {
-    return (mode !== Mode.interleave && this.waitingCount > 0) || (isOpen && this.isSaveWaiting);
+    const blocks = mode !== Mode.interleave || this.#plain.peek()?.mode === Mode.alone;
+    return (blocks && this.waitingCount > 0) || (isOpen && this.isSaveWaiting);
   }
 
   /** Whether writers other than this running turn may have unsaved changes. */
@@ -114,7 +125,9 @@ export class Mailbox {
     const { mode } = turn;
     turn.phase = step === 1 ? 'running' : 'ended';
     if (mode !== Mode.background) this.runningCount += step;
-    if (mode === Mode.exclusive || mode === Mode.hook) this.#exclusiveCount += step;
+    if (mode === Mode.alone) this.isLocked = step === 1;
+    if (mode === Mode.exclusive || mode === Mode.hook || mode === Mode.alone)
+      this.#exclusiveCount += step;
     else if (mode === Mode.reader) this.#readerCount += step;
     if (mode === Mode.hook) this.#isHookRunning = step === 1;
     if (turn.isWriter) this.writerCount += step;
@@ -175,6 +188,17 @@ export class Mailbox {
 
   #mayOverlap({ mode }: Turn): boolean {
     if (mode === Mode.exclusive) return this.#exclusiveCount + this.#readerCount === 0;
-    return mode === Mode.interleave ? !this.#isHookRunning : this.#exclusiveCount === 0;
+    if (mode === Mode.interleave) return !this.#isHookRunning && !this.isLocked;
+    if (mode !== Mode.alone || this.#exclusiveCount > 0) return this.#exclusiveCount === 0;
+    return this.runningCount === 0 || [...(this.suspended ?? [])].every(isNoObstacle);
   }
+}
+
+/** Its next item may never come, so a lock does not wait for it. */
+function isSubscription({ mode, notes }: Turn): boolean {
+  return mode === Mode.interleave && notes?.isEndless === true;
+}
+
+function isNoObstacle(turn: Turn): boolean {
+  return turn.mode === Mode.background || isSubscription(turn);
 }

@@ -105,6 +105,8 @@ export class Runner implements Runnable, TurnOwner, MethodHost {
     const failure = raw && { error: normalizeThrown(raw.error) };
     turn.fate ??= fateOf(turn, failure !== undefined, this.mailbox.hasWritersBeside(turn), state);
     this.#forget(turn);
+    // A subscription that was waiting when the grain was locked shares the transaction's fate.
+    if (this.mailbox.isLocked && turn.fate === 'answer') turn.fate = 'save';
     if (!isBrief && !turn.notes?.isIdle) record.activeAt = silo.clock.now();
     const refusal = turn.fate === 'save' ? this.#saveOrWait({ turn, failure }, isBrief) : undefined;
     if (turn.fate === 'undo') this.#undo([turn], thrown && turn);

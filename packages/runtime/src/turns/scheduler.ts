@@ -20,6 +20,8 @@ export class Scheduler {
   readonly turnDeadlines: Deadlines;
   /** Turns and background work that are being followed across their awaits. */
   trackedCount = 0;
+  /** Set for good by a transaction, since its code must be known however long it outlives it. */
+  keepsTracking = false;
   readonly #storage = new AsyncLocalStorage<Turn>();
   readonly #clock: Clock;
   #executing: Turn | undefined;
@@ -60,7 +62,7 @@ export class Scheduler {
 
   /** Tracking slows every promise in the process, so it is switched off when it lies unused. */
   restIfUnused(): void {
-    if (!this.#wasUsed && this.trackedCount === 0) this.#storage.disable();
+    if (!this.#wasUsed && this.trackedCount === 0 && !this.keepsTracking) this.#storage.disable();
     this.#wasUsed = false;
   }
 

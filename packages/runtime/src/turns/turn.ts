@@ -5,6 +5,7 @@ import { cleanly, type Headers, type User } from '#core';
 import { Expiring } from '../base/deadlines.js';
 import type { InterceptedCall } from '../base/settings.js';
 import type { Call } from '../directory/call.js';
+import type { CallScope, LockEvents } from '../locking.js';
 
 export const Mode = {
   exclusive: 0,
@@ -18,6 +19,8 @@ export const Mode = {
   hook: 4,
   /** Never queued: it only tells background work apart from the turns that it overlaps. */
   background: 5,
+  /** A transaction's lock: it waits its turn, and then overlaps nothing. */
+  alone: 6,
 } as const;
 export type Mode = (typeof Mode)[keyof typeof Mode];
 
@@ -193,6 +196,10 @@ export interface TurnNotes {
   aborter?: LazyAbort;
   /** A web caller's `ctx.user`, encoded until it is first read. */
   user?: Uint8Array | User;
+  /** Set if it is part of a transaction. */
+  scope?: CallScope;
+  /** Set if it is a transaction's lock. */
+  lock?: LockEvents;
   /** Set if interceptors are to run around it. */
   call?: InterceptedCall;
   /** What its method threw, whatever the interceptors then made of that. */

@@ -36,6 +36,12 @@ export const traceCall: Interceptor = ({ grain, key, method, headers }, next) =>
   return endAfter(span, context.with(inner, next));
 };
 
+/** One span for all of its attempts and its commit. Their calls are its children. */
+export function traceTransaction(run: () => Promise<unknown>): Promise<unknown> {
+  const span = trace.getTracer('windrow').startSpan('transaction');
+  return endAfter(span, context.with(trace.setSpan(context.active(), span), run));
+}
+
 export const traceAttempt: JobInterceptor = (call, next) => {
   if (call.ctx.isDurable) return traceDurable(call, next);
   const { job, ctx } = call;
