@@ -138,6 +138,38 @@ test('an erasure that has begun goes on when its caller and its silo are gone', 
     expect(holdersOf(cluster, SECRET)).toEqual([]);
   }));
 
+test('a delete that meets a resume, at any point, either erases all or leaves all to go on', () =>
+  stage(async (cluster, wait) => {
+    let isDown = true;
+    const child = durable('Child', async (ctx) => {
+      await ctx.record('pay', () => (isDown ? Promise.reject(new Error('Down.')) : 0));
+      await ctx.sleep(500);
+    });
+    const parent = durable('Parent', (ctx) => ctx.run(child), { queue: 'parents' });
+    cluster.hosting = { jobs: [parent, child] };
+    await cluster.addSilo();
+    const { jobs } = (await cluster.addClient()).client;
+    const runs = await jobs.triggerBatch(parent, Array(60).fill(undefined));
+    await Promise.allSettled(runs.map((run) => run.result()));
+    isDown = false;
+    const ends = await Promise.all(
+      runs.map(async (run, i) => {
+        const both = await Promise.allSettled([
+          wait(10).then(() => run.delete()),
+          wait(i / 2).then(() => run.resume()),
+        ]);
+        const end = await run.result().then(
+          () => 'succeeded',
+          (error: Error) => error.name,
+        );
+        return `${both.map((it) => it.status)} ${end}`;
+      }),
+    );
+    expect(new Set(ends)).toEqual(
+      new Set(['fulfilled,rejected NotFoundError', 'rejected,fulfilled succeeded']),
+    );
+  }));
+
 test('a late copy of its start does not run a deleted run again', () =>
   stage(async (cluster, wait, logs) => {
     cluster.hosting = hosting;

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { ConflictError, durable, job, NotFoundError } from 'windrow';
-import { down, post, withBook } from './book.js';
-import { collect, failureOf, range, untilWaitingFor } from './support.js';
+import { durable, job, NotFoundError } from 'windrow';
+import { post, withBook } from './book.js';
+import { collect, failureOf, range } from './support.js';
 
 const start = withBook(true);
 const idle = durable('Idle', (ctx) => ctx.waitFor('go'));
@@ -66,21 +66,6 @@ test('a failed run winds its other branches down first, and a failed refund hold
   await owing.cancel();
   await owing.delete();
   expect(await collect(jobs.list())).toEqual([]);
-});
-
-test('a delete and a resume do not both go on', async () => {
-  const child = durable('Child', async (ctx) => post(ctx, 'down').then(() => ctx.waitFor('go')));
-  const parent = durable('Parent', (ctx) => ctx.run(child));
-  const { jobs } = await start([parent, child]);
-  const run = await jobs.trigger(parent);
-  await failureOf(run.result());
-  down.clear();
-  const [deleting] = await Promise.allSettled([run.delete(), run.resume()]);
-  expect(deleting.reason).toBeInstanceOf(ConflictError);
-  const [{ id }] = await collect(jobs.list({ parentId: run.id }));
-  await untilWaitingFor(jobs.get(id), 'waitFor');
-  await jobs.get(id).send('go', 1);
-  expect(await run.result()).toBe(1);
 });
 
 test('a run that continues for weeks still leads a delete to the children that are kept', async () => {

@@ -5,7 +5,7 @@ import { ConflictError, NotFoundError } from '#core';
 import { broodsOf, type Step } from '../history/step.js';
 import { FOREVER } from '../names.js';
 import { type Brood, childrenIn, readBroods } from '../stored/broods.js';
-import { endOf, isAtRest, type RunRecord, statusOf } from '../stored/record.js';
+import { endOf, isAtRest, isWindingDown, type RunRecord, statusOf } from '../stored/record.js';
 import { Window } from '../window.js';
 import { mayAsk } from './askers.js';
 import type { Gateway } from './gateway.js';
@@ -29,12 +29,6 @@ export async function deleteRun(gateway: Gateway, givenId: string): Promise<void
     });
   }
   await gateway.call(runId, 'delete', [], { timeoutMs: FOREVER, mustReachHost: true });
-}
-
-/** It comes to rest by itself, once its code has wound down. */
-export function isWindingDown({ life, owedStop }: RunRecord): boolean {
-  const isCanceling = life.cancelReason !== undefined && !endOf(life);
-  return isCanceling || life.phase.tag === 'leaving' || owedStop !== undefined;
 }
 
 async function bringToRest(gateway: Gateway, runId: string): Promise<void> {

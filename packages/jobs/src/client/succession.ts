@@ -2,8 +2,7 @@
 
 import { digest, NotFoundError } from '#core';
 import type { SuccessionOrder } from '../protocol.js';
-import { endOf, specToRepeat } from '../stored/record.js';
-import { isWindingDown } from './deletion.js';
+import { endOf, isWindingDown, specToRepeat } from '../stored/record.js';
 import type { Gateway } from './gateway.js';
 
 const LOOKS_MAX = 10;

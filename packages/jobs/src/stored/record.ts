@@ -229,6 +229,12 @@ export function isAtRest(run: RunRecord): boolean {
   return run.life.phase.tag === 'over' && run.owedStop === undefined;
 }
 
+/** It comes to rest by itself, once its code has wound down. */
+export function isWindingDown({ life, owedStop }: RunRecord): boolean {
+  const isCanceling = life.cancelReason !== undefined && !endOf(life);
+  return isCanceling || life.phase.tag === 'leaving' || owedStop !== undefined;
+}
+
 /** It has calls to make, which nothing else would remember. */
 export function hasErrands({ owedStop, deletion }: RunRecord): boolean {
   return owedStop !== undefined || deletion === 'begun';
