@@ -145,18 +145,19 @@ test('a delete that meets a resume, at any point, either erases all or leaves al
       await ctx.record('pay', () => (isDown ? Promise.reject(new Error('Down.')) : 0));
       await ctx.sleep(500);
     });
-    const parent = durable('Parent', (ctx) => ctx.run(child), { queue: 'parents' });
+    const parent = durable('Parent', (ctx) => ctx.run(child));
     cluster.hosting = { jobs: [parent, child] };
-    await cluster.addSilo();
+    const silo = await cluster.addSilo();
     const { jobs } = (await cluster.addClient()).client;
-    const runs = await jobs.triggerBatch(parent, Array(60).fill(undefined));
+    await cluster.addSilo();
+    const runs = await jobs.triggerBatch(parent, Array(200).fill(undefined));
     await Promise.allSettled(runs.map((run) => run.result()));
     isDown = false;
     const ends = await Promise.all(
       runs.map(async (run, i) => {
         const both = await Promise.allSettled([
-          wait(10).then(() => run.delete()),
-          wait(i / 2).then(() => run.resume()),
+          wait(10).then(() => silo.client.jobs.get(run.id).delete()),
+          wait(i / 8).then(() => run.resume()),
         ]);
         const end = await run.result().then(
           () => 'succeeded',
