@@ -1,26 +1,18 @@
-// Renames grain types in a cluster on its way: in ids, index names, the catalog, and stored bytes.
+// Renames grain types in a cluster on its way, or refuses a rename that cannot be right.
 
 import {
   ConfigurationError,
   checkName,
-  grainId,
   IncompatibleError,
   isSystemType,
   messageOf,
   noteRenames,
-  splitGrainId,
   suggest,
 } from '#core';
 import { GRAIN_PREFIX, namesWithPrefix } from '#jobs/names';
-import { DEAD_LETTER_TYPE, letterEntries, unpackEnvelope } from '#runtime/stored';
-import { Rewriter } from './rewrite.js';
+import { type Renames, Rewriter } from './rewrite.js';
+import { renamePart } from './shapes.js';
 import type { Part, Snapshot } from './snapshot.js';
-
-/** New names by old. They all apply at once, so two types can swap. */
-export type Renames = ReadonlyMap<string, string>;
-
-/** What stands before a type's name in an index's name, or in the catalog. */
-const TYPED_NAME = /^(grain:|layout:|[gf]\/)([^/]+)/;
 
 export function toRenames(given: object): Renames {
   const renames = new Map<string, string>();
@@ -40,37 +32,12 @@ export function withRenames(snapshot: Snapshot, renames: Renames): Snapshot {
   if (renames.size === 0) return snapshot;
   checkAgainst(namesWithPrefix(snapshot.catalog, GRAIN_PREFIX), renames);
   const rewriter = new Rewriter(renames);
-  const rename = (name: string): string =>
-    name.replace(TYPED_NAME, (_, start, type) => start + (renames.get(type) ?? type));
-
-  function renamePart([id, rows, content]: Part): Part {
-    const { type, key } = splitGrainId(id);
-    const part: Part = [
-      grainId(renames.get(type) ?? type, key),
-      rows.map(([rowKey, value]) => [rowKey, rewriter.row(type, rowKey, value)]),
-    ];
-    if (content === undefined) return part;
-    const [body, entries, ...rest] = content;
-    const own = unpackEnvelope(body).content;
-    const rewritten = own && rewriter.content(type, own);
-    const head = body.subarray(0, body.length - (own?.length ?? 0));
-    // A dead letter is found by hashes of its sender's and its receiver's ids.
-    const fresh = type === DEAD_LETTER_TYPE ? letterEntries(rewritten) : [];
-    part[2] = [
-      rewritten === own ? body : Buffer.concat([head, rewritten as Uint8Array]),
-      entries.map(
-        ({ name, key }) => fresh.find((it) => it.name === name) ?? { name: rename(name), key },
-      ),
-      ...rest,
-    ];
-    return part;
-  }
 
   async function* pages(): AsyncGenerator<Part[]> {
     for await (const page of snapshot.pages) {
       yield page.map((part) => {
         try {
-          return renamePart(part);
+          return renamePart(rewriter, part);
         } catch (cause) {
           const what = `Types cannot be renamed in the record ${JSON.stringify(part[0])}`;
           throw new IncompatibleError(`${what}. ${messageOf(cause)}`, { cause });
@@ -79,7 +46,8 @@ export function withRenames(snapshot: Snapshot, renames: Renames): Snapshot {
     }
   }
 
-  return { catalog: noteRenames(snapshot.catalog.map(rename), renames), pages: pages() };
+  const catalog = snapshot.catalog.map((name) => rewriter.name(name));
+  return { catalog: noteRenames(catalog, renames), pages: pages() };
 }
 
 function checkAgainst(hosted: string[], renames: Renames): void {

@@ -1,17 +1,18 @@
 // Finds grain types' names in stored bytes. All that is stored is MessagePack, often inside more of
-// it, and a reference looks the same at any depth. So this needs no list of what is stored where:
-// only of the few places that name a type in plain text.
+// it, and a reference looks the same at any depth. So this needs no list of what is stored where.
 
 import { grainId, isSystemType, kindOfNode, packRecord, splitGrainId, unpackRecord } from '#core';
-import { RUN } from '#jobs/names';
 import { TICK_METHOD } from '#runtime/stored';
-import type { Renames } from './rename.js';
+
+/** New names by old. They all apply at once, so two types can swap. */
+export type Renames = ReadonlyMap<string, string>;
 
 /** The codec's tag for a reference, as it looks in a string. Few other strings have it. */
 const REFERENCE_TAG = '\x0d';
-const SENDER_MARKER_ROWS = 's/';
-const RUN_VALUE_ROWS = 'v/';
-const RUN_BROOD_ROWS = 'g/';
+/** What stands before a type's name in an index's name, or in the catalog. */
+const TYPED_NAME = /^(grain:|layout:|[gf]\/)([^/]+)/;
+/** In the message that starts a fork, this field has the packed steps that it begins with. */
+const HISTORY_FIELD = 'history';
 
 interface Scope {
   /** Windrow's own grains pass encoded values about as strings and buffers. A user's do not. */
@@ -34,33 +35,27 @@ export class Rewriter {
     this.#needles = [...renames.keys()].map((name) => Buffer.from(longestAscii(name)));
   }
 
-  /** Both give the same bytes back if nothing in them changes. */
-  content(type: string, bytes: Uint8Array): Uint8Array {
-    return this.#open(bytes, { nestsValues: isSystemType(type), hasSteps: type === RUN });
+  id(id: string): string {
+    const { type, key } = splitGrainId(id);
+    return grainId(this.#type(type), key);
   }
 
-  row(type: string, key: string, bytes: Uint8Array): Uint8Array {
-    if (key.startsWith(SENDER_MARKER_ROWS) && !isSystemType(type)) return this.#marker(bytes);
-    if (key.startsWith(RUN_BROOD_ROWS) && type === RUN) return this.#brood(bytes);
-    const hasSteps = type === RUN && !key.startsWith(RUN_VALUE_ROWS);
-    return this.#open(bytes, { nestsValues: isSystemType(type), hasSteps });
+  /** A step's name is the type, a dot and the method. */
+  call(name: string): string {
+    const dot = name.lastIndexOf('.');
+    return dot < 0 ? name : this.#type(name.slice(0, dot)) + name.slice(dot);
   }
 
-  /** It names its sender, where it looks to learn that a message can no longer come again. */
-  #marker(bytes: Uint8Array): Uint8Array {
-    const marker = unpackRecord(bytes) as [reviewAt: number, senderId: string];
-    marker[1] = this.#id(marker[1]);
-    return packRecord(marker);
+  /** Of an index, or in the catalog. */
+  name(name: string): string {
+    return name.replace(TYPED_NAME, (_, start, type) => start + this.#type(type));
   }
 
-  /** It names the calls of a history that is gone, so that a delete can have them forgotten. */
-  #brood(bytes: Uint8Array): Uint8Array {
-    const brood = unpackRecord(bytes) as [nonce: string, runIds: string[], calls?: [string][]];
-    for (const call of brood[2] ?? []) call[0] = this.#call(call[0]);
-    return packRecord(brood);
-  }
-
-  #open(bytes: Uint8Array, scope: Scope, mayBeOpaque = false): Uint8Array {
+  /**
+   * Gives the same bytes back if nothing in them changes. Those that `mayBeOpaque` may be a user's,
+   * which then are not one whole value with a reference in it.
+   */
+  bytes(bytes: Uint8Array, scope: Scope, mayBeOpaque = false): Uint8Array {
     const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     if (bytes.length === 0 || !this.#needles.some((needle) => buffer.includes(needle)))
       return bytes;
@@ -81,11 +76,15 @@ export class Rewriter {
     if (typeof node === 'string') return scope.nestsValues ? this.#text(node) : node;
     if (typeof node !== 'object' || node === null) return node;
     // The codec tags a user's bytes, so these are Windrow's.
-    if (node instanceof Uint8Array) return this.#open(node, { ...scope, hasSteps: false });
+    if (node instanceof Uint8Array) return this.bytes(node, { ...scope, hasSteps: false });
     if (Array.isArray(node)) this.#list(node, scope);
     else {
       const fields = node as Record<string, unknown>;
-      for (const name of Object.keys(fields)) fields[name] = this.#visit(fields[name], scope);
+      for (const [name, value] of Object.entries(fields)) {
+        const isHistory =
+          name === HISTORY_FIELD && scope.nestsValues && kindOfNode(value) === 'bytes';
+        fields[name] = this.#visit(value, isHistory ? { ...scope, hasSteps: true } : scope);
+      }
     }
     return node;
   }
@@ -93,19 +92,20 @@ export class Rewriter {
   #list(list: unknown[], given: Scope): void {
     const kind = kindOfNode(list);
     if (kind === 'reference') list[2] = this.#type(list[2] as string);
-    if (kind === 'bytes' && given.nestsValues) list[3] = this.#nested(list[3] as Uint8Array);
+    if (kind === 'bytes' && given.nestsValues)
+      list[3] = this.bytes(list[3] as Uint8Array, given, true);
     if (kind === 'reference' || kind === 'bytes' || kind === 'text') return;
     const scope = isMessage(list) ? this.#message(list) : given;
     for (let at = 0; at < list.length; at++) {
       const isCall = scope.hasSteps && list[at - 1] === 'call' && typeof list[at] === 'string';
-      list[at] = isCall ? this.#call(list[at] as string) : this.#visit(list[at], scope);
+      list[at] = isCall ? this.call(list[at] as string) : this.#visit(list[at], scope);
     }
   }
 
   /** Gives the scope of its arguments. Those of a dead tick hold its encoded schedule. */
   #message(message: Message): Scope {
     const [sender, type, , method] = message;
-    if (typeof sender === 'string') message[0] = this.#id(sender);
+    if (typeof sender === 'string') message[0] = this.id(sender);
     message[1] = this.#type(type);
     return { nestsValues: isSystemType(type) || method === TICK_METHOD, hasSteps: false };
   }
@@ -113,24 +113,8 @@ export class Rewriter {
   #text(text: string): string {
     if (!text.includes(REFERENCE_TAG)) return text;
     const bytes = Buffer.from(text, 'latin1');
-    const rewritten = this.#nested(bytes);
+    const rewritten = this.bytes(bytes, { nestsValues: true, hasSteps: false }, true);
     return rewritten === bytes ? text : Buffer.from(rewritten).toString('latin1');
-  }
-
-  /** They may as well be a user's, which then are not one whole value that names the type. */
-  #nested(bytes: Uint8Array): Uint8Array {
-    return this.#open(bytes, { nestsValues: true, hasSteps: false }, true);
-  }
-
-  /** A step's name is the type, a dot and the method. */
-  #call(name: string): string {
-    const dot = name.lastIndexOf('.');
-    return dot < 0 ? name : this.#type(name.slice(0, dot)) + name.slice(dot);
-  }
-
-  #id(id: string): string {
-    const { type, key } = splitGrainId(id);
-    return grainId(this.#type(type), key);
   }
 
   #type(type: string): string {

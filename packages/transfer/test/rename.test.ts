@@ -6,6 +6,7 @@ import { TestCluster } from 'windrow/testing';
 import { addressOf, Codec, digest, REFERENCE } from '#core';
 import { MemoryDatabase } from '#store-local';
 import { Rewriter } from '../src/rewrite.js';
+import { renamePart } from '../src/shapes.js';
 import {
   catalogOf,
   contentsOf,
@@ -46,7 +47,10 @@ test('a value is rewritten to just the bytes that code with the new name would m
   const rewriter = new Rewriter(new Map([['Öld', 'A much longer name than the old one was']]));
   const property = fc.property(values, (value) => {
     name = 'Öld';
-    const rewritten = rewriter.row('Holder', 'any', codec.encode(value, 'value'));
+    const rewritten = renamePart(rewriter, [
+      'Holder/k',
+      [['any', codec.encode(value, 'value')]],
+    ])[1][0][1];
     name = 'A much longer name than the old one was';
     expect(Buffer.from(rewritten)).toEqual(Buffer.from(codec.encode(value, 'value')));
   });
@@ -286,4 +290,24 @@ test("a deleted run's earlier calls are forgotten by the renamed grain", async (
   await next.host();
   await next.jobs.get('r').delete();
   await expect.poll(markers, { timeout: 30_000 }).not.toContain('a secret');
+});
+
+test('a fork that has yet to start repeats no call', async () => {
+  const old = await begin('Account');
+  await old.host();
+  const run = await old.jobs.trigger(old.once, undefined, { id: 'r' });
+  await run.result();
+  await old.cluster.silos[0].stop();
+  await old.host({ jobs: [] });
+  // With no host for the job, its start stays an unsent message.
+  run.fork({ from: (await run.history()).length }).catch(() => {});
+  const unsent = () =>
+    old.place.store.readRows(addressOf('$run', 'r'), { from: 'm/', to: 'm0', limit: 9 });
+  await expect.poll(unsent, { timeout: 30_000 }).toHaveLength(1);
+
+  const next = await begin('Wallet', old);
+  await next.host();
+  await next.cluster.advance('1m');
+  expect((await next.jobs.counts()).Once).toMatchObject({ succeeded: 2, failed: 0 });
+  expect(await next.account('once').read()).toMatchObject({ cents: 5 });
 });

@@ -37,9 +37,9 @@ export const Tag = {
 } as const;
 
 /** For a tool that rewrites unpacked trees: the parts that hold a type's name, or a user's bytes. */
-export function kindOfNode([mark, tag]: unknown[]): 'reference' | 'bytes' | 'text' | undefined {
-  if (mark !== MARK) return undefined;
-  return (['reference', 'bytes', 'text'] as const).find((kind) => Tag[kind] === tag);
+export function kindOfNode(node: unknown): 'reference' | 'bytes' | 'text' | undefined {
+  if (!Array.isArray(node) || node[0] !== MARK) return undefined;
+  return (['reference', 'bytes', 'text'] as const).find((kind) => Tag[kind] === node[1]);
 }
 
 export interface ValueLimits {
