@@ -157,6 +157,23 @@ test("a call that throws marks its span, and a tick does not join a bystander's 
   expect(spans().at(-1)?.status).toEqual({ code: SpanStatusCode.ERROR, message: 'no funds' });
 });
 
+test('a transaction has a span over its calls, and is counted', async () => {
+  const { edges } = registerSdk();
+  const silo = await cluster().silo({ grains: [Ledger] });
+  const metrics = await createMetrics(silo, { registry: new Registry() });
+  await inRequest(() =>
+    silo.transaction(async (tx) => {
+      await tx.grain(Ledger, 'a').post();
+      expect(await metrics.render()).toContain('windrow_locked_grains{phase="running"} 1');
+    }),
+  );
+  expect(edges()).toEqual([' > request', 'request > transaction', 'transaction > Ledger.post']);
+  await expect(silo.transaction((tx) => tx.grain(Ledger, 'a').fail())).rejects.toThrow('no funds');
+  const text = await metrics.render();
+  expect(text).toContain('windrow_transactions_committed_total 1');
+  expect(text).toContain('windrow_transaction_aborts_total{reason="other"} 1');
+});
+
 test('a silo that starts with no SDK installs nothing', async () => {
   const silo = await cluster().silo({ grains: [Ledger] });
   const { edges } = registerSdk();
