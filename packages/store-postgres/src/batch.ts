@@ -45,29 +45,48 @@ export class EncodedBatch {
     const sorted = this.#order.map((at) => this.#operations[at] as SqlOperation);
     const commits = sorted.map((it) => (it.kind === 'commit' ? it : undefined));
     const entries: string[] = [];
-    const entryStarts: number[] = [];
-    for (const operation of sorted) {
-      entryStarts.push(entries.length + 1);
-      for (const { name, key } of entriesIn(operation) ?? []) entries.push(indexStart(name) + key);
-      if (operation.kind === 'commit') this.#addRows(entryStarts.length, operation);
-    }
+    const entryStarts = sorted.map((operation) => {
+      const [start, own] = [entries.length + 1, entriesIn(operation)];
+      for (const { name, key } of own ?? []) entries.push(indexStart(name) + key);
+      return own ? start : null;
+    });
+    for (const [at, commit] of commits.entries()) if (commit) this.#addRows(at + 1, commit);
     return [
       texts(sorted.map((it) => (it.kind === 'commit' && it.create ? 'create' : it.kind))),
       byteas(sorted.map((it) => toByteString(it.id))),
-      ints(sorted.map((it) => it.partition)),
+      sparse(
+        ints,
+        sorted.map((it) => (it.kind === 'commit' && !it.create ? null : it.partition)),
+      ),
       bigints(sorted.map((it) => (it.kind === 'commit' || it.kind === 'claim' ? it.token : null))),
       bigints(
         sorted.map((it, at) => (it.kind === 'defer' ? it.from : (commits[at]?.number ?? null))),
       ),
-      byteas(commits.map((it) => it?.body ?? null)),
-      booleans(commits.map((it) => it?.wakeAt !== undefined)),
-      bigints(
+      sparse(
+        byteas,
+        commits.map((it) => it?.body ?? null),
+      ),
+      sparse(
+        booleans,
+        commits.map((it) => it?.wakeAt !== undefined),
+      ),
+      sparse(
+        bigints,
         sorted.map((it, at) => (it.kind === 'defer' ? it.to : (commits[at]?.wakeAt ?? null))),
       ),
-      ints(commits.map((it) => it?.deaths ?? null)),
-      booleans(commits.map((it) => it?.release === true)),
-      ints(entryStarts),
-      ints(commits.map((it) => it?.entries?.length ?? null)),
+      sparse(
+        ints,
+        commits.map((it) => it?.deaths ?? null),
+      ),
+      sparse(
+        booleans,
+        commits.map((it) => it?.release === true),
+      ),
+      sparse(ints, entryStarts),
+      sparse(
+        ints,
+        commits.map((it) => it?.entries?.length ?? null),
+      ),
       byteas(entries),
       ...this.#conditions(),
       ints(this.#rows.places),
@@ -146,6 +165,11 @@ export function contentOf(
     entries: entriesOf(entries),
     deaths: Number(deaths),
   };
+}
+
+/** To the server, an item beyond the end of an array is null. */
+function sparse<Item>(encode: (items: Item[]) => Buffer, items: Item[]): Buffer {
+  return encode(items.some((item) => item !== null && item !== false) ? items : []);
 }
 
 function entriesIn(operation: SqlOperation): readonly IndexEntry[] | undefined {

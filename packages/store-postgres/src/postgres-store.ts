@@ -4,7 +4,7 @@ import type * as Port from '#core';
 import { boundAfter, partitionOf, splitPosition, toByteString } from '#core';
 import { contentOf, EncodedBatch, type SqlOperation } from './batch.js';
 import { bigints, byteas, indexEnd, indexStart, ints, keyOf, textOf, whole } from './columns.js';
-import type { Connections } from './connections.js';
+import { type Connections, POOL_SIZES } from './connections.js';
 import { PostgresMembership } from './membership.js';
 import type { Routines } from './routines.js';
 import { RowReader } from './row-reader.js';
@@ -15,6 +15,8 @@ export class PostgresStore implements Port.Store {
   readonly takesConditionalCommits = true;
   /** A quarter of it bounds a value, which is read back in hex, as one string. */
   readonly batchBytesMax = 512 * 1024 * 1024;
+  /** A statement costs as much as fifty operations. One connection is left for sweeps. */
+  readonly batching = { operationsTarget: 128, inFlightMax: POOL_SIZES.write - 1 };
   readonly #connections: Connections;
   readonly #routines: Routines;
   readonly #rows: RowReader;

@@ -81,7 +81,7 @@ function urlOf(text: string): URL {
   const isEncoded = !/%(?![\da-f]{2})/i.test(text);
   if (url && hasHost && isEncoded && !/[@#]/.test(url.pathname + url.search + url.hash)) return url;
   throw new ConfigurationError(
-    "The store's URL must look like postgres://user:password@host:5432/database. " +
-      'Percent-encode any of "@:/?#%" in the password.',
+    "The store's URL must look like postgres://host:5432/database, with any user and password before " +
+      'the host. Percent-encode any of "@:/?#%" in the password.',
   );
 }

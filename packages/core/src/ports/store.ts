@@ -297,6 +297,12 @@ export interface IndexQuery {
   limit: number;
 }
 
+export interface Batching {
+  /** A batch is filled this far before another is begun. */
+  operationsTarget: number;
+  inFlightMax: number;
+}
+
 /** Ties in time are ordered by the UTF-8 bytes of the id. Bytes given out are copies. */
 export interface Store {
   readonly membership: MembershipStore;
@@ -308,6 +314,8 @@ export interface Store {
   readonly takesConditionalCommits: boolean;
   /** The largest batch that the server takes, if it has a limit. */
   readonly batchBytesMax?: number;
+  /** For a store on which a batch costs much more than an operation, so that it gets fewer. */
+  readonly batching?: Batching;
   /** One outcome for each operation, once it is as durable as this store can make it. */
   apply(batch: Batch): Promise<Outcome[]>;
   readRecords(records: RecordAddress[]): Promise<(StoredRecord | undefined)[]>;

@@ -3,15 +3,21 @@
 
 import Denque from 'denque';
 import type { Logger } from 'pino';
-import { type Batch, backoffMs, type Operation, type Outcome, type Writer } from '#core';
+import {
+  type Batch,
+  type Batching,
+  backoffMs,
+  type Operation,
+  type Outcome,
+  type Writer,
+} from '#core';
 import type { Environment } from '../base/environment.js';
 import { type Attempt, BatchBuilder, type Committer, type FinalOutcome, isRider } from './batch.js';
 
 /** Several small batches let the store work on one while the silo works on the next. */
-const BATCH_OPERATIONS_TARGET = 64;
+const USUAL_BATCHING: Batching = { operationsTarget: 64, inFlightMax: 8 };
 const BATCH_OPERATIONS_MAX = 256;
 const BATCH_BYTES_TARGET = 4 * 1024 * 1024;
-const BATCHES_IN_FLIGHT_MAX = 8;
 
 export interface WriterSource {
   readonly writer: Writer;
@@ -26,6 +32,7 @@ export class GroupCommit {
   readonly #environment: Environment;
   readonly #source: WriterSource;
   readonly #log: Logger;
+  readonly #batching: Batching;
   readonly #ready = new Denque<Committer>();
   readonly #retries = new Denque<Attempt>();
   /** Batches that have come back. One is settled in each pass of the event loop. */
@@ -43,6 +50,7 @@ export class GroupCommit {
     this.#environment = environment;
     this.#source = source;
     this.#log = log;
+    this.#batching = environment.store.batching ?? USUAL_BATCHING;
     this.operationBytesMax = ((environment.store.batchBytesMax ?? Infinity) * 7) / 8;
   }
 
@@ -87,13 +95,14 @@ export class GroupCommit {
   readonly #flush = (): void => {
     this.#isScheduled = false;
     if (!this.#source.isMember) this.reset();
-    while (this.#queuedCount > 0 && this.#inFlightCount < BATCHES_IN_FLIGHT_MAX) this.#sendBatch();
+    while (this.#queuedCount > 0 && this.#inFlightCount < this.#batching.inFlightMax)
+      this.#sendBatch();
   };
 
   #fillBatch(): BatchBuilder {
     const share = Math.min(BATCH_OPERATIONS_MAX, this.#queuedCount / 4);
     const bytesTarget = Math.min(BATCH_BYTES_TARGET, this.operationBytesMax / 16);
-    const batch = new BatchBuilder(Math.max(BATCH_OPERATIONS_TARGET, share), bytesTarget);
+    const batch = new BatchBuilder(Math.max(this.#batching.operationsTarget, share), bytesTarget);
     for (let retry = this.#retries.peekFront(); retry; retry = this.#retries.peekFront()) {
       const { committer, operation } = retry;
       if (batch.isFull && !isRider(operation)) break;

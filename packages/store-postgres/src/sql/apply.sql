@@ -59,7 +59,8 @@ end $$;
 create procedure windrow.apply(
   cluster bigint, epoch text, writer bigint, counter bigint, live bigint[], round bigint, seen jsonb,
   -- One item for each operation. Its place is its number in these, from 1. A defer's `from` is in
-  -- `numbers`. Null means "unchanged" in `bodies`, `deaths` and `entry_counts`.
+  -- `numbers`. Null means "unchanged" in `bodies`, `deaths` and `entry_counts`. An array that would
+  -- hold only nulls and falses is empty.
   kinds text[], ids bytea[], partitions int[], tokens bigint[], numbers bigint[], bodies bytea[],
   sets_wake boolean[], wakes bigint[], deaths int[], releases boolean[],
   entry_starts int[], entry_counts int[],
@@ -77,8 +78,10 @@ declare
   keys bytea[];
   tids tid[];
   places int[];
-  made_count int;
+  done_count int;
   try_count int := 0;
+  is_plain boolean := 'commit' = all(kinds) and releases = '{}' and entry_counts = '{}'
+    and deaths = '{}' and conditionals = '{}';
 begin
   loop
     call windrow.begin_write();
@@ -87,6 +90,27 @@ begin
     if refusal is not null then
       commit;
       return;
+    end if;
+
+    -- Most batches only write to records that their writer holds. One statement locks and writes
+    -- those. If it misses any, the batch starts again, and is judged.
+    if is_plain then
+      update windrow.records r set
+        number = numbers[i], state = 'written',
+        body = case when bodies[i] is null then r.body when length(bodies[i]) > 0 then bodies[i] end,
+        wake_at = case when sets_wake[i] then wakes[i] else r.wake_at end
+      from generate_series(1, cardinality(ids)) i, lateral (
+        select r.ctid from windrow.records r
+        where r.cluster = cluster and r.key = windrow.key_of(ids[i]) offset 0
+      ) hit
+      where r.ctid = hit.ctid and r.owner = writer and r.token = tokens[i]
+        and r.number + 1 = numbers[i] and r.epoch = epoch and r.state <> 'released';
+      get diagnostics done_count = row_count;
+      verdicts := array_fill('write'::text, array[done_count]);
+      exit when done_count = cardinality(ids);
+      rollback;
+      is_plain := false;
+      continue;
     end if;
 
     select array_agg(o.key), array_agg(r.ctid), array_agg(case kinds[o.i]
@@ -146,8 +170,8 @@ begin
         nullif(bodies[i], '')
       from generate_series(1, cardinality(ids)) i where verdicts[i] in ('make', 'open')
       on conflict do nothing;
-    get diagnostics made_count = row_count;
-    exit when made_count =
+    get diagnostics done_count = row_count;
+    exit when done_count =
       cardinality(array_positions(verdicts, 'make') || array_positions(verdicts, 'open'));
     rollback;
     try_count := try_count + 1;
@@ -206,7 +230,7 @@ begin
   end if;
 
   places := array_positions(verdicts, 'write');
-  if places <> '{}' then
+  if places <> '{}' and not is_plain then
     update windrow.records r set
       number = numbers[i],
       state = case when releases[i] then 'released' else 'written' end,
@@ -233,7 +257,7 @@ begin
 
   if row_places <> '{}' then
     insert into windrow.record_rows
-      select cluster, keys[row_places[n]], row_keys[n], row_values[n]
+      select cluster, windrow.key_of(ids[row_places[n]]), row_keys[n], row_values[n]
       from generate_series(1, cardinality(row_places)) n
       where verdicts[row_places[n]] in ('write', 'make')
       on conflict on constraint record_rows_key do update set value = excluded.value;
@@ -241,7 +265,8 @@ begin
 
   if range_places <> '{}' then
     perform windrow.delete_rows(cluster, array(
-      select case when verdicts[i] in ('write', 'make') then keys[i] end from unnest(range_places) i
+      select case when verdicts[i] in ('write', 'make') then windrow.key_of(ids[i]) end
+      from unnest(range_places) i
     ), range_froms, range_tos);
   end if;
 
