@@ -89,7 +89,7 @@ class Play {
     store.apply = async (batch) => {
       const outcomes = await apply(batch);
       for (const [at, it] of batch.operations.entries()) {
-        if (it.kind === 'commit' && it.id.includes('Board') && outcomes[at] === 'done')
+        if (it.kind === 'commit' && it.id.endsWith('Board/a') && outcomes[at] === 'done')
           model.onCommit(it);
       }
       return outcomes;
@@ -108,9 +108,19 @@ class Play {
   readonly #call = (): Promise<unknown> => {
     const { world } = this.cluster;
     const idempotencyKey = world.chance(0.3) ? world.token(8) : undefined;
+    if (world.chance(0.1)) return this.#transact();
     const board = this.#client.grain(this.#type, 'a', { idempotencyKey });
     return board[world.chance(0.2) ? 'playNow' : 'play'](this.#steps(0.03)).catch(ignore);
   };
+
+  #transact(): Promise<unknown> {
+    const keys = this.cluster.world.pick([['a'], ['a', 'other']]);
+    const steps = this.#steps(0).filter((step) => step !== 'save');
+    const transaction = this.#client.transaction(async (tx) => {
+      for (const key of keys) await tx.grain(this.#type, key).play(steps);
+    });
+    return transaction.catch(ignore);
+  }
 
   readonly #startWork = async (): Promise<unknown> => {
     const board = this.#client.grain(this.#type, 'a');

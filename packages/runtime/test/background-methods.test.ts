@@ -75,6 +75,24 @@ describe('a @background method', () => {
     expect(signals).toHaveLength(1);
   });
 
+  test('starts in a transaction only if that commits, and then outlives its silo', async () => {
+    const { client, cluster, running, killOwner } = await begin({ silos: 2 });
+    const { id, signals } = endless();
+    const attempt = (end: () => void) =>
+      client.transaction(async (tx) => {
+        await tx.grain(Worker, 'a').work(id);
+        await tx.grain(Worker, 'b').add();
+        end();
+      });
+    await failureOf(attempt(fail));
+    await cluster.settle();
+    expect([signals.length, await running()]).toEqual([0, undefined]);
+    await attempt(() => {});
+    await cluster.settle();
+    await killOwner(Worker);
+    expect(signals.map((signal) => signal.aborted)).toEqual([true, false]);
+  });
+
   test('ignores a second call with the same arguments, and refuses others', async () => {
     const { worker, cluster } = await begin();
     const { id, signals } = endless();

@@ -207,3 +207,24 @@ test('a watch reads collections as last saved, beside a writer', async () => {
   await writing;
   expect(await nextOf(watch)).toMatchObject([undefined, [['bob', 1]], { length: 2 }]);
 });
+
+test('subscribers see a transaction only once it has committed', async () => {
+  const { room, client, logs, cluster } = await begin();
+  const length = inRoom((self) => self.lines.length);
+  const [watched, followed] = [read(client.watch(Room, 'a').lookNow(length)), read(logs.lines())];
+  await cluster.settle();
+  for (const line of ['aborted', 'committed']) {
+    await client
+      .transaction(async (tx) => {
+        for (const key of ['a', 'b']) await tx.grain(Room, key).say(line);
+        if (line === 'aborted') fail();
+      })
+      .catch((error) => expect(error.message).toBe('On purpose.'));
+    await cluster.settle();
+  }
+  expect([watched.seen, followed.seen]).toEqual([[0, 1], [[0, 'committed']]]);
+  await client.transaction((tx) => tx.grain(Room, 'a').say('alone'));
+  await cluster.settle();
+  expect([watched.seen.at(-1), followed.seen.at(-1)]).toEqual([2, [1, 'alone']]);
+  expect(await room.look(length)).toBe(2);
+});

@@ -219,6 +219,31 @@ describe('a watch', () => {
     await Promise.all(calls);
   });
 
+  test('starves no call, though background work stirs it faster than it is evaluated', async () => {
+    const { client, actor } = await start();
+    let [saves, onSaved] = [0, () => {}];
+    const work = async (self: Actor, signal: AbortSignal) => {
+      for (; !signal.aborted; onSaved()) {
+        saves += 1;
+        await self.ctx.save();
+        await setImmediate();
+      }
+    };
+    await actor.run(script((self) => self.ctx.background('work', (signal) => work(self, signal))));
+    const slow = script(async () => {
+      for (const _ of range(2)) {
+        await new Promise<void>((resolve) => {
+          onSaved = resolve;
+          setTimeout(resolve, 200);
+        });
+      }
+      return saves;
+    });
+    const watch = client.watch(Actor, 'a').look(slow);
+    for (const _ of range(3)) await nextOf(watch);
+    expect(await actor.run(script((self) => self.ctx.stopBackground('work')))).toBe(true);
+  });
+
   test('goes on through migration, deactivation, a kill, a drain and a time with no silo', async () => {
     const { client, actor, admin, cluster, otherSilo, killOwner } = await start({ silos: 3 });
     const { seen } = read(client.watch(Actor, 'a').look(count));

@@ -263,9 +263,9 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     else incoming.refuse(hasStarted ? Answer.unknown : Answer.redirect, hint);
   }
 
-  onChange(isSave = false): void {
-    if (isSave) this.#extras?.backgroundMethods?.onSave();
-    this.#extras?.watches?.onChange();
+  onChange(cause: Turn | 'save' | 'undo'): void {
+    if (cause === 'save') this.#extras?.backgroundMethods?.onSave();
+    this.#extras?.watches?.onChange(typeof cause === 'string' ? undefined : cause);
     this.#extras?.follows?.onChange();
   }
 
@@ -283,7 +283,7 @@ class GrainActivation implements Activation, Receiver, RunnerGrain {
     // A hook that fails ends the whole activation.
     if (phase !== 'active') return;
     this.instance = new Instance(this, old);
-    this.onChange();
+    this.onChange('undo');
     this.#extras?.backgroundMethods?.onUndo();
     if (this.type.hasHook('onDeactivate', old.object)) {
       const turn = makeTurn(Mode.hook, {

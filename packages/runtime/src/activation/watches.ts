@@ -5,6 +5,7 @@
 import { digest, packRecord, ValidationError } from '#core';
 import type { Incoming } from '../record/incoming.js';
 import { Answer } from '../transport/protocol.js';
+import { Mode, type Turn } from '../turns/turn.js';
 import { type Evaluated, Evaluation, streamError } from './evaluation.js';
 import type { Method } from './grain-type.js';
 import { Listener } from './listener.js';
@@ -18,6 +19,8 @@ export class Watches {
   readonly lull: Lull;
   /** Rises whenever a result may have changed. */
   changeCount = 0;
+  /** Rises with each writer that has waited its turn in the mailbox, and has ended. */
+  servedCount = 0;
   readonly #byKey = new Map<unknown, Watch>();
   /** Those to look at next. */
   #stirred = new Set<Watch>();
@@ -48,7 +51,9 @@ export class Watches {
     }
   }
 
-  onChange(): void {
+  onChange(ended: Turn | undefined): void {
+    if (ended && ended.mode !== Mode.interleave && ended.mode !== Mode.background)
+      this.servedCount += 1;
     this.changeCount += 1;
     if (this.count > 0) this.stir();
   }
@@ -105,6 +110,7 @@ class Watch extends StandIn implements Evaluated {
   #pending: Incoming | undefined;
   #evaluationCount = 0;
   #seenChange: number;
+  #seenServed: number;
   /** A listener lacks the latest value. */
   #isWanted = false;
   #expectsWriters = false;
@@ -115,6 +121,7 @@ class Watch extends StandIn implements Evaluated {
     this.key = key;
     this.method = method;
     this.#seenChange = watches.changeCount;
+    this.#seenServed = watches.servedCount;
   }
 
   get isDue(): boolean {
@@ -135,13 +142,13 @@ class Watch extends StandIn implements Evaluated {
   }
 
   evaluate(): void {
-    const { grain, changeCount } = this.#watches;
+    const { grain, servedCount } = this.#watches;
     this.#pending = this.makeCall();
     // The watchdog is costly, and a method that never ends shows that the first time.
     if (this.#evaluationCount > 0) delete this.#pending.extras?.hasMetSilence;
-    // News goes before the calls that wait, or a backlog would hold it up. A newcomer takes its turn.
-    const isNews = this.#seenChange !== changeCount;
-    grain.enqueue(new Evaluation(grain, this.#pending, this, this.#expectsWriters), isNews);
+    // It goes before the calls that wait, but once for each, so that neither starves the other.
+    const isFirst = this.#seenServed !== servedCount;
+    grain.enqueue(new Evaluation(grain, this.#pending, this, this.#expectsWriters), isFirst);
   }
 
   onStart(): boolean {
@@ -152,6 +159,7 @@ class Watch extends StandIn implements Evaluated {
       return false;
     }
     this.#evaluationCount += 1;
+    this.#seenServed = watches.servedCount;
     this.#seenChange = watches.changeCount;
     this.#isWanted = this.#expectsWriters = false;
     return true;

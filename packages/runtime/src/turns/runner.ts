@@ -33,7 +33,7 @@ export interface RunnerGrain {
   /** All unsaved work is gone, and the instance must go with it. */
   onUndo(thrower: Turn | undefined): void;
   /** A writer has ended, or there has been a save. */
-  onChange(isSave?: boolean): void;
+  onChange(cause: Turn | 'save'): void;
   /** No turn is running, and unless the grain is stopping, nothing waits. */
   onIdle(runner: Runner): void;
 }
@@ -231,7 +231,7 @@ export class Runner implements Runnable, TurnOwner, MethodHost {
     } catch (error) {
       return { error: normalizeThrown(error) };
     }
-    if (isNow) this.#grain.onChange(true);
+    if (isNow) this.#grain.onChange('save');
     if (!isNow || this.#unsaved === undefined) return undefined;
     // Their changes may cancel, but no answer may leave before the markers that some will write.
     this.#grain.record.changed();
@@ -312,6 +312,6 @@ export class Runner implements Runnable, TurnOwner, MethodHost {
     else if (wasSuspended) scheduler.trackedCount -= 1;
     if (turn.outgoing !== undefined) deadlocks.calling.delete(turn);
     turn.clearDeadline();
-    if (turn.isWriter) this.#grain.onChange();
+    if (turn.isWriter) this.#grain.onChange(turn);
   }
 }
