@@ -18,6 +18,22 @@ const SENDER_MARKER_ROWS = 's/';
 const RUN_VALUE_ROWS = 'v/';
 const RUN_BROOD_ROWS = 'g/';
 
+/** An intent is a whole commit, which waits for its transaction's outcome. */
+type Annex = [
+  decisions: [attempt: string, preparedIds: string[]][],
+  intent?: [note: [attempt: string, deciderId: string], commit: Commit],
+];
+
+type Commit = [
+  body: Uint8Array | undefined,
+  wakeAt: unknown,
+  entries: IndexEntry[] | undefined,
+  deleteRows: unknown,
+  putRows: Row[] | undefined,
+  newRows: Row[] | undefined,
+  ...rest: unknown[],
+];
+
 export function renamePart(rewriter: Rewriter, [id, rows, content]: Part): Part {
   const { type } = splitGrainId(id);
   const part: Part = [rewriter.id(id), rows.map((row) => renameRow(rewriter, type, row))];
@@ -32,7 +48,34 @@ function renameBody(rewriter: Rewriter, type: string, body: Uint8Array): Uint8Ar
   const envelope = unpackEnvelope(body);
   const scope = { nestsValues: isSystemType(type), hasSteps: type === RUN };
   const content = envelope.content && rewriter.bytes(envelope.content, scope);
-  return content === envelope.content ? body : packEnvelope({ ...envelope, content });
+  const annex = envelope.annex && renameAnnex(rewriter, type, envelope.annex);
+  return content === envelope.content && !annex
+    ? body
+    : packEnvelope({ ...envelope, annex, content });
+}
+
+/** Transactions that were cut short go on in the copy, and find each other's records by id. */
+function renameAnnex(rewriter: Rewriter, type: string, bytes: Uint8Array): Uint8Array {
+  const annex = unpackRecord(bytes) as Annex;
+  const [decisions, intent] = annex;
+  for (const decision of decisions) decision[1] = decision[1].map((id) => rewriter.id(id));
+  if (intent === undefined) return packRecord(annex);
+  const [note, [body, wakeAt, entries, deleteRows, putRows, newRows, ...rest]] = intent;
+  const renameRows = (rows?: Row[]): Row[] | undefined =>
+    rows?.map((row) => renameRow(rewriter, type, row));
+  const newBody = body && renameBody(rewriter, type, body);
+  const newEntries = entries && renameEntries(rewriter, type, entries, newBody);
+  note[1] = rewriter.id(note[1]);
+  intent[1] = [
+    newBody,
+    wakeAt,
+    newEntries,
+    deleteRows,
+    renameRows(putRows),
+    renameRows(newRows),
+    ...rest,
+  ];
+  return packRecord(annex);
 }
 
 function renameEntries(

@@ -1,10 +1,22 @@
 import fc from 'fast-check';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ConflictError, durable, Grain, grain, job, persistent, serializable } from 'windrow';
+import {
+  ConflictError,
+  durable,
+  Grain,
+  grain,
+  indexed,
+  job,
+  persistent,
+  StoredLog,
+  serializable,
+} from 'windrow';
 import { TestCluster } from 'windrow/testing';
 import { addressOf, Codec, digest, REFERENCE } from '#core';
 import { MemoryDatabase } from '#store-local';
+import { LEASES_KEY } from '../../store-local/src/keys.js';
+import { LocalStore } from '../../store-local/src/local-store.js';
 import { Rewriter } from '../src/rewrite.js';
 import { renamePart } from '../src/shapes.js';
 import {
@@ -94,7 +106,8 @@ function appNamed(name: string) {
 
   @grain(name)
   class Account extends Grain {
-    @persistent cents = 0;
+    @persistent @indexed cents = 0;
+    @persistent log = new StoredLog();
     @persistent friends = new Map();
     @persistent motto = 'Account';
 
@@ -103,6 +116,13 @@ function appNamed(name: string) {
       this.friends.set(from, new Box({ from }));
       hooks.onCredit();
       return { cents: this.cents, from };
+    }
+    note(from) {
+      this.log.append(from);
+      this.pay('told', 'credit');
+    }
+    async notes() {
+      return (await this.log.list()).join();
     }
     pay(to, method) {
       this.ctx.send(Account, to)[method](1, this.ctx.grain(Account, this.ctx.key));
@@ -168,7 +188,8 @@ async function begin(name: string, earlier?) {
   const spy = vi.spyOn(MemoryDatabase.prototype, 'mapOf');
   const now = earlier?.cluster.now();
   const cluster = await TestCluster.start({ silos: 0, now, logger: pino({ level: 'silent' }) });
-  const place = placeIn(spy.mock.contexts[0]);
+  const [database] = spy.mock.contexts;
+  const place = placeIn(database);
   spy.mockRestore();
   onTestFinished(() => cluster.stop());
   await earlier?.cluster.stop();
@@ -176,7 +197,7 @@ async function begin(name: string, earlier?) {
   const app = appNamed(name);
   const host = (only?) => cluster.addSilo({ grains: [app.Account], jobs: app.jobs, ...only });
   const account = (key, options?) => cluster.client.grain(app.Account, key, options);
-  return { ...app, ...cluster.client, name, cluster, place, host, account };
+  return { ...app, ...cluster.client, name, cluster, database, place, host, account };
 }
 
 test('state, keys, messages, dead letters and reminders go on under the new name', async () => {
@@ -310,4 +331,48 @@ test('a fork that has yet to start repeats no call', async () => {
   await next.cluster.advance('1m');
   expect((await next.jobs.counts()).Once).toMatchObject({ succeeded: 2, failed: 0 });
   expect(await next.account('once').read()).toMatchObject({ cents: 5 });
+});
+
+test('a transaction that is cut short after any write ends whole under the new name', async () => {
+  const old = await begin('Account');
+  const keys = ['a', 'b', 'c', 'd', 'e', 'f'];
+  const crashes = [];
+  const { apply } = LocalStore.prototype;
+  const spy = vi.spyOn(LocalStore.prototype, 'apply').mockImplementation(function (batch) {
+    const outcomes = apply.call(this, batch);
+    if (!batch.operations.some(({ kind }) => kind === 'commit')) return outcomes;
+    const crash = newPlace();
+    for (const [key, value] of old.database.mapOf('default').range('', '\xff', Infinity)) {
+      if (key !== LEASES_KEY) crash.database.mapOf('default').set(key, value);
+    }
+    crashes.push(crash);
+    return outcomes;
+  });
+  onTestFinished(() => spy.mockRestore());
+  await Promise.all([old.host(), old.host()]);
+  await old.cluster.client.transaction(async (tx) => {
+    for (const key of keys) {
+      await tx.grain(old.Account, key).credit(7, old.account('payer'));
+      await tx.grain(old.Account, key).note(old.account('payer'));
+    }
+  });
+  await old.cluster.settle();
+  spy.mockRestore();
+
+  const totals = [];
+  for (const place of crashes) {
+    const next = await begin('Wallet', { ...old, place });
+    const text = textOf(await contentsOf(next.place));
+    expect(text.replaceAll('motto§Account', '')).not.toContain('Account');
+    await next.host();
+    const notes = await Promise.all(keys.map((key) => next.account(key).notes()));
+    await next.cluster.advance('10s');
+    const { items } = await next.grains.page(next.Account, { where: { cents: 7 } });
+    const count = notes[0] === '' ? 0 : keys.length;
+    expect(notes).toEqual(keys.map(() => (count ? '0,Wallet("payer")' : '')));
+    expect([items.length, (await next.account('told').read()).cents]).toEqual([count, count]);
+    totals.push(count);
+    await next.cluster.stop();
+  }
+  expect(new Set(totals)).toEqual(new Set([0, keys.length]));
 });
