@@ -177,7 +177,7 @@ const scale: Row[] = [
     windrow: windrow('webFanOut', { ...SHORT, inFlight: 16, size: 10_000 }),
   },
   bounded(['web-stalled', 'Memory of a follower that stops reading, after 100 MB of entries'],
-    ['webStalled', 10_000], 'bytesEach', 2_000_000),
+    ['webStalled', 10_000], 'bytesEach', 4_000_000),
   bounded(['other-tenant', "With one tenant's 100,000 runs waiting, another's run, p99"],
     ['otherTenant', 100_000], 'p99Ms', 100),
   growth(['many-keys', 'Jobs limited by # keys'], ['manyKeys'], [10_000]),

@@ -2,7 +2,7 @@
 
 import { setTimeout as delay } from 'node:timers/promises';
 
-const WORD_MS = 60;
+const WORD_MS = 50;
 
 /** The word that follows those so far, or `undefined` at the end of the answer. */
 export async function nextWord(

@@ -30,7 +30,8 @@ export function expose(...schemas: StandardSchemaV1[]): MethodDecorator & FieldD
   const exposeMethod = methodDecorator('@expose', { schemas }) as (...args: unknown[]) => void;
   return (target: unknown, context: unknown, descriptor?: PropertyDescriptor): void => {
     const given = context as Context;
-    const isField = typeof given === 'object' ? given.kind === 'field' : descriptor === undefined;
+    const isField =
+      typeof given === 'object' ? given.kind === 'field' : !(descriptor?.value ?? descriptor?.get);
     if (isField) exposeField(target, given, schemas.length);
     else exposeMethod(target, given, descriptor);
   };

@@ -400,7 +400,7 @@ describe('ctx.user', () => {
 
   const authenticate = (id: string) => ({ id, apiKey: 'top-secret', since: new Date(5) });
 
-  test('is what authenticate gave, and only its id flows on or is stored', async () => {
+  test('is what authenticate gave, and only its id flows on', async () => {
     const sources: string[] = [];
     const { connect, cluster } = await setUp(
       { grains: [Desk], authenticate },

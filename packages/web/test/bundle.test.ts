@@ -20,10 +20,10 @@ test('a page bundles for a browser, under 25 KB gzipped, with nothing of the ser
   expect(gzipSync(outputFiles[0]?.contents ?? '').length).toBeLessThan(25_000);
 });
 
-test('its calls are typed from a type-only import', () => {
+test('its calls are typed from a type-only import, also under legacy decorators', () => {
   const config = {
     extends: join(root, 'tsconfig.base.json'),
-    compilerOptions: { noEmit: true },
+    compilerOptions: { noEmit: true, experimentalDecorators: true },
     files: [PAGE],
   };
   expect(compile(scratchFolder(), config)).toBe('');
