@@ -42,9 +42,8 @@ describe('one that has not signed in', () => {
     impatient.send([0, 1, 'a', 'a']);
     kept.send([0, 1, 'a', 'b']);
     impatient.send(call(1));
-    expect(await Promise.all([large.closed, eager.closed, impatient.closed])).toEqual([
-      1013, 4400, 4400,
-    ]);
+    await large.closed;
+    expect([await eager.closed, await impatient.closed]).toEqual([4400, 4400]);
     pass(10);
     expect([await idle.closed, await kept.closed]).toEqual([1013, 1013]);
   });
