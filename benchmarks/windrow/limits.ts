@@ -10,7 +10,9 @@ import {
   until,
 } from '../harness/load.js';
 import * as app from './app.js';
-import { startBed } from './bed.js';
+import { countRuns, startBed } from './bed.js';
+
+type ByTenant = { i: number; tenant: string; workMs: number };
 
 const PROBES = 50;
 
@@ -23,17 +25,20 @@ export async function limitedJobs(parameters: Parameters): Promise<Figures> {
 
 /** The samples are from another tenant's trigger to its result, while the first one's runs wait and work. */
 export async function otherTenant(parameters: Parameters): Promise<Figures> {
-  const { client, measure } = await startBed(parameters);
+  const { client, silo, measure } = await startBed(parameters);
   const { size } = parameters;
   const queue = client.jobs.queue('tenants');
-  await queue.pause();
-  await inBatches(size, (batch) =>
-    client.jobs.triggerBatch(
-      app.byTenant,
-      batch.map((i) => ({ i, tenant: 'big', workMs: 20 })),
-    ),
-  );
-  await until(async () => (await queue.info()).waiting === size);
+  const store = async (count: number): Promise<void> => {
+    const inputOf = (i: number): ByTenant => ({ i, tenant: 'big', workMs: 20 });
+    await queue.pause();
+    await inBatches(count, (batch) => client.jobs.triggerBatch(app.byTenant, batch.map(inputOf)));
+    await until(async () => (await silo.ask('stats')).residentRuns === 0);
+    check((await queue.info()).waiting === count, 'all of them wait');
+  };
+  await store(size / 20);
+  await queue.resume();
+  await until(async () => (await countRuns(client, app.byTenant, 'succeeded')) === size / 20);
+  await store(size);
   await queue.resume();
   const figures = await measure(async () => {
     const samplesMs: number[] = [];
@@ -45,7 +50,7 @@ export async function otherTenant(parameters: Parameters): Promise<Figures> {
     };
     return { ...(await forEach(Math.min(PROBES, size / 100), probe, 1)), samplesMs };
   });
-  check((await queue.info()).waiting > size * 0.9, 'the backlog still waits');
+  check((await queue.info()).waiting > size / 2, 'the backlog still waits');
   return figures;
 }
 

@@ -27,7 +27,7 @@ async function pagesOf(jobs: JobsClient, filter: RunFilter, limit: number) {
   return pages;
 }
 
-test('children, later generations and reruns inherit them', async () => {
+test('children, later generations, reruns and forks inherit them', async () => {
   const middle = job('Middle', (ctx) => ctx.runBatch(leaf, [1], { tags: { part: 'leaf' } }));
   const root = durable('Root', async (ctx, isFirst: boolean) => {
     if (isFirst) await ctx.continueAsNew(false);
@@ -42,9 +42,10 @@ test('children, later generations and reruns inherit them', async () => {
   const run = await jobs.trigger(root, true, { tags });
   await run.result();
   await (await run.rerun()).result();
+  await (await run.fork({ from: 1 })).result();
   const runs = await collect(jobs.list({ tags: { tenant: tags.tenant } }));
   expect(runs.map((it) => `${it.job} ${it.tags.part}`).sort()).toEqual(
-    ['Leaf leaf', 'Middle root', 'Root root'].flatMap((it) => [it, it]),
+    ['Leaf leaf', 'Middle root', 'Root root'].flatMap((it) => [it, it, it]),
   );
   const fromGrain = jobs.get(await cluster.client.grain(Starter, 'a').start());
   expect((await fromGrain.info()).tags).toEqual({ from: 'grain' });

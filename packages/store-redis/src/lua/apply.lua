@@ -11,6 +11,9 @@ local CLAIMED, WRITTEN, RELEASED = 1, 2, 3
 local SAME_BODY, LARGE_BODY = 0, 2 -- and 1 is a small body
 local SAME_ENTRY, SAME_DEATHS = '=', 255
 local UNPACK_MAX = 4000 -- Lua's unpack fails at 8,000 values
+local OLD_ENTRY = string.byte('i')
+local WHOLE_RECORD = HEADER .. 'c0'
+local byte, find = string.byte, string.find
 local packStruct, life, blob = struct.pack, ARGV[1], ARGV[2]
 
 local epoch, writer, round, counter, live, count, seenCount, at =
@@ -71,6 +74,12 @@ local function splitEntries(index)
   return list
 end
 
+local function hasAtMostOne(index)
+  if index == '' then return true end
+  local mark, nameLow, nameHigh = byte(index, 1, 3)
+  return mark ~= OLD_ENTRY and find(index, '\0', 4 + nameLow + 256 * nameHigh, true) == #index
+end
+
 local function moveEntries(key, oldDue, due, oldIndex, index)
   local shard, id = sub(key, 1, #base), sub(key, #base + 3)
   local members = entries[shard]
@@ -82,10 +91,13 @@ local function moveEntries(key, oldDue, due, oldIndex, index)
     if oldDue ~= '' then members[oldDue .. id] = false end
     if due ~= '' then members[due .. id] = true end
   end
-  if oldIndex ~= index then
-    if oldIndex ~= '' then
-      for _, entry in ipairs(splitEntries(oldIndex)) do members[entry .. id] = false end
-    end
+  if oldIndex == index then return end
+  -- A run changes its one entry with each commit, and lists would add a tenth to its cost.
+  if hasAtMostOne(oldIndex) and hasAtMostOne(index) then
+    if oldIndex ~= '' then members[oldIndex .. id] = false end
+    if index ~= '' then members[index .. id] = true end
+  else
+    for _, entry in ipairs(splitEntries(oldIndex)) do members[entry .. id] = false end
     for _, entry in ipairs(splitEntries(index)) do
       local member = entry .. id
       members[member] = members[member] == nil or nil -- one that stays needs no write
@@ -214,8 +226,8 @@ for place = 1, count do
   end
 
   if body then
-    record = packStruct(HEADER, state, hasLargeBody, hasRows, token, number, deaths,
-      #owner, owner, #due, due, #index, index) .. body
+    record = packStruct(WHOLE_RECORD, state, hasLargeBody, hasRows, token, number, deaths,
+      #owner, owner, #due, due, #index, index, body)
     strings[key] = record
   end
   wasPreviousDone = not outcome
