@@ -188,6 +188,7 @@ const scale: Row[] = [
     growth([`query-${name}`, `A page of an index of #, ${name}`], ['pageCosts', shape], [10_000, 1_000_000], 'queryUs'),
   ]),
   growth(['set-reminder', "Setting one of a grain's # reminders"], ['reminderCosts'], [100, 100_000], 'writeUs'),
+  bounded(['idle-keys', 'Heap that 100,000 idle keys leave'], ['manyKeys', 100_000], 'bytesEach', 20),
   bounded(['run-recovery', "A killed silo's runs all go on, unprompted"],
     ['runRecovery', 200], 'totalMs', 5000),
   bounded(['work-recovery', "A killed silo's @background methods are all at work again"],
