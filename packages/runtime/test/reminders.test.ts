@@ -247,3 +247,15 @@ test('reminders past the size limit are refused where they are set', async () =>
   await actor.run(script(({ ctx }) => ctx.reminders.delete('a')));
   await actor.run(set({ after: '1h', data }, 'c'));
 });
+
+test('a grain that is loaded ahead of its tick waits for it, and is collected after', async () => {
+  let activations = 0;
+  const onActivate = () => void activations++;
+  const { actor, cluster, ticks } = await startRecording({ collectAfter: '100ms', onActivate });
+  await actor.run(set({ after: '10s' }));
+  await cluster.advance('9500ms');
+  await expect.poll(() => activations, { timeout: 10_000 }).toBe(2);
+  await cluster.advance('1s');
+  expect([ticks.length, activations]).toEqual([1, 2]);
+  expect(await cluster.client.admin.locate(Actor, 'a')).toBeUndefined();
+});

@@ -492,10 +492,12 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
   #serve(activation: Activation): void {
     const { clock, systemClock, counters } = this.#table.silo;
     const waiting = this.#waiting ?? [];
+    // What is loaded ahead of its time is not idle until then.
+    const isAhead = this.firstCall === undefined && this.isDueSoon;
     this.#waiting = undefined;
     this.#activation = activation;
     this.#phase = Phase.serving;
-    this.activeAt = clock.now();
+    this.activeAt = Math.max(clock.now(), isAhead ? (this.#wake.at as number) : 0);
     counters.activations += 1;
     activation.start();
     this.#outbox?.resume();
