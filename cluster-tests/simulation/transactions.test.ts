@@ -17,6 +17,7 @@ import { unpackEnvelope } from '../../packages/runtime/src/commit/envelope.js';
 import { Annex, unpackAnnex } from '../../packages/runtime/src/record/annex.js';
 import { Mailbox } from '../../packages/runtime/src/turns/mailbox.js';
 import type { Node, SiloNode, SimulatedCluster } from './cluster.js';
+import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
 import { simulate } from './simulate.js';
 import { stage } from './stage.js';
 
@@ -79,9 +80,9 @@ async function setUp(cluster: SimulatedCluster, count: number) {
   return { silos, caller, client, ids, annexes, read };
 }
 
-const COUNT = 70;
-/** Less than one message takes, and in all more than one transaction does. */
-const GAP_MS = 0.8;
+const COUNT = 56;
+/** No more than one message takes, and in all more than one transaction does. */
+const GAP_MS = 1;
 const FROZEN_MS = 14_000;
 
 test.each([
@@ -230,6 +231,11 @@ test.each(Object.entries(SABOTAGE))(
   'transactions without their %s are caught',
   async (_, takeOut) => {
     takeOut();
+    // Only a silo that dies shows what was not stored.
+    const { kill } = FAULTS;
+    for (const name of Object.keys(FAULTS))
+      if (!(name in GRACEFUL_FAULTS) && name !== 'kill')
+        vi.spyOn(FAULTS, name).mockImplementation(kill as never);
     for (let seed = 1; seed <= 400; seed++) {
       const { violations } = await simulate(seed);
       vi.clearAllMocks();

@@ -71,8 +71,11 @@ export interface Notes {
   remove(note: unknown): void;
   /** Waits until all changes so far are durable, and the lease holds. */
   gate(waiter: Waiter): void;
-  /** The next commit leaves only once the waiter is durable. If it is lost, so is the record. */
-  holdBack(): Waiter;
+  /**
+   * The next commit lands only once the waiter is durable. If it is lost, so is the record. If the
+   * waiter stands for one `intent` alone, the two may go to the store together.
+   */
+  holdBack(intent: object | undefined): Waiter;
 }
 
 export interface StoredNotes {
@@ -111,9 +114,9 @@ export interface GrainLock {
   save(): void;
   /**
    * Stores the commit that `save` would make as an intent, with this note. The commit itself waits
-   * for `release`. Throws if it cannot be stored.
+   * for `release`. Returns a name for the intent, and throws if it cannot be stored.
    */
-  prepare(note: unknown, waiter: Waiter): void;
+  prepare(note: unknown, waiter: Waiter): object;
   /** Waits for the commits so far, and for none that a later save joins. */
   whenDurable(waiter: Waiter): void;
   /** Ends the turn, or its wait. What was saved or prepared stands. */

@@ -14,8 +14,6 @@ import type { Instance } from './instance.js';
 import type { GrainSilo, Receiver } from './parts.js';
 
 const WAKE_TIMEOUT_MS = 5_000;
-// biome-ignore lint/suspicious/noThenProperty: a promise that never settles would keep its listeners
-const NEVER = { then: ignore };
 const TRACKED = { tracksTurns: true };
 
 class LockTurn extends Turn {
@@ -32,9 +30,11 @@ class LockTurn extends Turn {
     return `a transaction on ${this.#lock.record.label}`;
   }
 
-  override run(): unknown {
+  /** It goes on, as a method that awaits does, until it is released. */
+  override run(): void {
+    this.method = 'awaiting';
+    this.hasAwaited = true;
     this.notes?.lock?.onHeld();
-    return NEVER;
   }
 
   override drop(hint: string | undefined): void {
@@ -120,7 +120,7 @@ export class Lock implements GrainLock, RunnerGrain {
   }
 
   /** It does save, so that no kind of change needs a second way to be put in a commit. */
-  prepare(note: unknown, waiter: Waiter): void {
+  prepare(note: unknown, waiter: Waiter): Commit {
     const { record, silo } = this;
     const { gate } = record;
     const first = record.sealAsWorking();
@@ -134,7 +134,9 @@ export class Lock implements GrainLock, RunnerGrain {
     if (sizeBytes > silo.commits.operationBytesMax)
       throw tooLargeError(sizeBytes, silo.commits.operationBytesMax);
     carrier.body = body;
+    first.seeksCompany = true;
     first.add(waiter);
+    return first;
   }
 
   whenDurable(waiter: Waiter): void {

@@ -11,7 +11,9 @@ export type FinalOutcome = Exclude<Outcome, 'unknown' | 'full' | 'epochOver'>;
 /** Has at most one operation queued or in flight. */
 export interface Committer {
   /** Built as its batch leaves, so that it holds everything up to then. */
-  takeOperation(): Operation | undefined;
+  takeOperation(previous: Operation | undefined): Operation | undefined;
+  /** Its operation may wait a moment for company, while a batch is in flight. */
+  readonly seeksCompany?: boolean;
   /** Those whose operations go right behind the one just taken, each on condition of the last. */
   takeRiders?(): Committer[] | undefined;
   onOutcome(outcome: FinalOutcome): void;
@@ -71,7 +73,7 @@ export class BatchBuilder {
   }
 
   #tryTake(committer: Committer): boolean {
-    const operation = committer.takeOperation();
+    const operation = committer.takeOperation(this.operations.at(-1));
     if (operation !== undefined) this.add(committer, operation);
     return operation !== undefined;
   }

@@ -48,6 +48,9 @@ export class Commit {
   holdCount = 0;
   /** Its time to leave has come, and it is held back. */
   isParked = false;
+  /** It is held for this commit of another record, so it may also leave on condition of that. */
+  leader: Commit | undefined = undefined;
+  seeksCompany = false;
 
   add(waiter: Waiter): void {
     if (this.waiters === undefined) this.waiters = listOf(waiter);
@@ -78,6 +81,10 @@ export class CommitGate implements Committer {
 
   get isCommitting(): boolean {
     return this.#pending !== undefined || this.#flight !== undefined;
+  }
+
+  get seeksCompany(): boolean {
+    return (this.#flight ?? this.#pending)?.seeksCompany === true;
   }
 
   get isOpen(): boolean {
@@ -153,6 +160,7 @@ export class CommitGate implements Committer {
   /** It does not leave until `letGo` has been called as often as this. */
   holdBack(commit: Commit): Commit {
     commit.holdCount += 1;
+    commit.seeksCompany = true;
     return commit;
   }
 
@@ -170,11 +178,17 @@ export class CommitGate implements Committer {
     return waiters;
   }
 
-  takeOperation(): Operation | undefined {
+  takeOperation(previous: Operation | undefined): Operation | undefined {
     if (!this.isCommitting || this.#isRideWanted?.() === false) return undefined;
     const commit = this.#flight ?? this.seal();
     const operation = commit.operation as CommitOperation;
-    commit.isParked = commit.holdCount > 0;
+    const followsLeader =
+      commit.holdCount === 1 &&
+      previous !== undefined &&
+      previous === commit.leader?.operation &&
+      this.#silo.commits.takesConditionalCommits;
+    commit.leader = undefined;
+    commit.isParked = commit.holdCount > 0 && !followsLeader;
     if (commit.isParked) return undefined;
     const { operationBytesMax } = this.#silo.commits;
     if (sizeOf(operation) > operationBytesMax)
@@ -182,7 +196,7 @@ export class CommitGate implements Committer {
     if (this.#access === 'lost') return undefined;
     operation.number = Math.max(0, this.number) + 1;
     operation.create = this.number < 0;
-    operation.isConditional = this.#isRideWanted !== undefined;
+    operation.isConditional = this.#isRideWanted !== undefined || followsLeader;
     if (operation.isConditional) this.#riders = undefined;
     this.#isRideWanted = undefined;
     return operation;
@@ -191,6 +205,11 @@ export class CommitGate implements Committer {
   onOutcome(outcome: FinalOutcome): void {
     const commit = this.#flight;
     if (this.#access === 'lost') return;
+    // Its leader may only be late, as on a full store. It goes again, alone, once it is let go.
+    if (outcome !== 'done' && commit?.operation?.isConditional && !commit.operation.create) {
+      this.#silo.commits.enqueue(this);
+      return;
+    }
     if (outcome !== 'done' || commit === undefined) {
       this.#source.onRefused(undefined);
       return;

@@ -9,6 +9,7 @@ import {
   backoffMs,
   type Operation,
   type Outcome,
+  type Timer,
   type Writer,
 } from '#core';
 import type { Environment } from '../base/environment.js';
@@ -18,6 +19,12 @@ import { type Attempt, BatchBuilder, type Committer, type FinalOutcome, isRider 
 const USUAL_BATCHING: Batching = { operationsTarget: 64, inFlightMax: 8 };
 const BATCH_OPERATIONS_MAX = 256;
 const BATCH_BYTES_TARGET = 4 * 1024 * 1024;
+/**
+ * Transactions come in many small steps, so each pass would send a batch of a few operations, which
+ * costs more than they do. Theirs wait for the batch in flight, up to this many and this long.
+ */
+const COMPANY_OPERATIONS = 48;
+const COMPANY_WAIT_MS = 2;
 
 export interface WriterSource {
   readonly writer: Writer;
@@ -29,6 +36,7 @@ export class GroupCommit {
   operationCount = 0;
   /** A larger one could only be sent again for ever. The rest of a batch is for its company. */
   readonly operationBytesMax: number;
+  readonly takesConditionalCommits: boolean;
   readonly #environment: Environment;
   readonly #source: WriterSource;
   readonly #log: Logger;
@@ -42,6 +50,7 @@ export class GroupCommit {
   #round = 0;
   #failureCount = 0;
   #isScheduled = false;
+  #companyWait: Timer | undefined;
   /** Rises when the incarnation ends. Older batches are then forgotten. */
   #generation = 0;
   #lastToken = 0;
@@ -49,6 +58,7 @@ export class GroupCommit {
   constructor(environment: Environment, source: WriterSource, log: Logger) {
     this.#environment = environment;
     this.#source = source;
+    this.takesConditionalCommits = environment.store.takesConditionalCommits;
     this.#log = log;
     this.#batching = environment.store.batching ?? USUAL_BATCHING;
     this.operationBytesMax = ((environment.store.batchBytesMax ?? Infinity) * 7) / 8;
@@ -94,10 +104,24 @@ export class GroupCommit {
 
   readonly #flush = (): void => {
     this.#isScheduled = false;
+    if (!this.#waitsForCompany) this.#sendAll();
+    else this.#companyWait ??= this.#environment.systemClock.after(COMPANY_WAIT_MS, this.#sendAll);
+  };
+
+  readonly #sendAll = (): void => {
+    this.#companyWait?.cancel();
+    this.#companyWait = undefined;
     if (!this.#source.isMember) this.reset();
     while (this.#queuedCount > 0 && this.#inFlightCount < this.#batching.inFlightMax)
       this.#sendBatch();
   };
+
+  get #waitsForCompany(): boolean {
+    const { length } = this.#ready;
+    if (this.#inFlightCount === 0 || length === 0 || length >= COMPANY_OPERATIONS) return false;
+    for (let at = 0; at < length; at++) if (!this.#ready.peekAt(at)?.seeksCompany) return false;
+    return this.#retries.isEmpty();
+  }
 
   #fillBatch(): BatchBuilder {
     const share = Math.min(BATCH_OPERATIONS_MAX, this.#queuedCount / 4);

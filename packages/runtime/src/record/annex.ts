@@ -3,7 +3,7 @@
 
 import { type CommitOperation, packRecord, type RecordAddress, unpackRecord } from '#core';
 import { packEnvelope, unpackEnvelope } from '../commit/envelope.js';
-import { type CommitGate, emptyCommit } from '../commit/gate.js';
+import { type Commit, type CommitGate, emptyCommit } from '../commit/gate.js';
 import type { Locking, Notes, Waiter } from '../locking.js';
 import { type Claimed, type Claimer, claimOnce, type Unclaimed } from './claim.js';
 
@@ -117,10 +117,11 @@ export class Annex implements Notes {
     this.#record.gate.hold(waiter);
   }
 
-  holdBack(): Waiter {
+  holdBack(intent: object | undefined): Waiter {
     const record = this.#record;
     const { gate } = record;
     const commit = gate.holdBack(gate.next());
+    commit.leader = intent as Commit | undefined;
     return { onDurable: () => gate.letGo(commit), onLost: () => record.discard() };
   }
 

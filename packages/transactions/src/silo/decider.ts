@@ -66,7 +66,7 @@ function store(
   const ids = share.prepare(decision.note, tally, decider);
   lock.save();
   const { notes } = lock;
-  condition = notes.holdBack();
+  condition = notes.holdBack(tally.onlyIntent);
   decision.store(notes, ids, onStored);
   share.release(decider);
   tally.onDurable();

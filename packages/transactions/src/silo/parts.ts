@@ -27,11 +27,18 @@ export interface Shared {
 
 /** Gives waiters, and calls back once when all of them are durable or one is lost. */
 export class Tally {
+  /** The intent that it last began to wait for. */
+  intent: object | undefined = undefined;
   #count = 1;
   #callback: ((isDurable: boolean) => void) | undefined;
 
   constructor(callback: (isDurable: boolean) => void) {
     this.#callback = callback;
+  }
+
+  /** Set if that is all that it waits for. */
+  get onlyIntent(): object | undefined {
+    return this.#count === 2 ? this.intent : undefined;
   }
 
   /** Call `onDurable` once more than this, when no more are to come. */

@@ -198,7 +198,7 @@ export class Share implements BranchOwner, Ticking {
       const lock = hold.lock as GrainLock;
       if (hold === decider) continue;
       if (note !== undefined && (hold.isChanged || lock.isChanged())) {
-        lock.prepare(note, tally.add());
+        tally.intent = lock.prepare(note, tally.add());
         hold.isPrepared = true;
         ids.push(hold.turnstile.grain.id);
       } else {
