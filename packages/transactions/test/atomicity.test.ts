@@ -1,5 +1,6 @@
 import { expect, expectTypeOf, test, vi } from 'vitest';
 import {
+  background,
   Grain,
   type GrainRef,
   grain,
@@ -314,6 +315,40 @@ test('one that a participant starts is part of the outer one', async () => {
   const inner = client.transaction((tx) => tx.grain(Actor, 'a').run(keyed));
   await expect(inner).rejects.toThrow(/inside another takes no idempotencyKey/);
   expect(await balances('a', 'b')).toEqual([90, 110]);
+});
+
+test('a @background method that it starts is stored with the commit, or not at all', async () => {
+  const started: string[] = [];
+  @grain('Importer')
+  class Importer extends Grain {
+    @background async load(name: string) {
+      started.push(name);
+    }
+  }
+  const { client } = await start({ grains: [Importer] });
+  const load = (name: string, cents: number) =>
+    client.transaction(async (tx) => {
+      await tx.grain(Importer, 'i').load(name);
+      await tx.grain(Account, 'a').withdraw(cents);
+    });
+  await expect(load('no', 500)).rejects.toThrow(RangeError);
+  await load('yes', 5);
+  await vi.waitFor(() => expect(started).toEqual(['yes']), 30_000);
+});
+
+test('a follower sees an entry only once it has committed', async () => {
+  const { client } = await start({ grains: [Shop], jobs: [job('Ship', () => {})] });
+  const entries = client.follow(Shop, 'a').log();
+  const next = entries.next();
+  const order = (id: string, cents: number) =>
+    client.transaction(async (tx) => {
+      await tx.grain(Shop, 'a').order(id);
+      await tx.grain(Account, 'a').withdraw(cents);
+    });
+  await expect(order('no', 500)).rejects.toThrow(RangeError);
+  await order('yes', 5);
+  expect((await next).value).toEqual([0, 'yes']);
+  await entries.return?.();
 });
 
 test('takes 1,000 grains, and refuses more than 10,000', async () => {

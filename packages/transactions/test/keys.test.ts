@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { Account, gate, move, start, track } from './support.js';
+import { Account, type Actor, gate, move, script, start, track } from './support.js';
 
 test('a repeat gets the result or the error, and runs nothing, for 24 hours', async () => {
   const { client, cluster, balances } = await start();
@@ -64,4 +64,30 @@ test('a timeout is no outcome, and a result that cannot be stored undoes all', a
   });
   await expect(odd).rejects.toMatchObject({ code: 'SERIALIZATION' });
   expect(await balances('a', 'b')).toEqual([100, 100]);
+});
+
+test.each([
+  ['calls', (_: Actor) => {}],
+  ['uses its ctx', (self: Actor) => self.ctx.reminders.list()],
+])('the end of the grain that started it is no outcome, if it then %s', async (_, act) => {
+  const { client, actor, balances } = await start();
+  const pause = gate();
+  const options = { idempotencyKey: 'k' };
+  let first: Promise<unknown> | undefined;
+  const startsAndThrows = script(async (self) => {
+    const work = (tx) =>
+      pause
+        .wait()
+        .then(() => act(self))
+        .then(() => move(tx, 'a', 'b', 10));
+    first = self.ctx.transaction(work, options);
+    await pause.reached;
+    self.count += 1;
+    throw new Error('No.');
+  });
+  await expect(actor.run(startsAndThrows)).rejects.toThrow('No.');
+  pause.open();
+  await expect(first).rejects.toMatchObject({ code: 'DEACTIVATED' });
+  expect(await client.transaction((tx) => move(tx, 'a', 'b', 10), options)).toBe(110);
+  expect(await balances('a', 'b')).toEqual([90, 110]);
 });

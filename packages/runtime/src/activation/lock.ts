@@ -1,7 +1,7 @@
 // A transaction's whole stay at a grain is one open turn, which overlaps no other. So nothing else
 // runs or is saved, a stop waits for it, and an abort is an undo. Its calls have a runner of their own.
 
-import { type CommitOperation, ignore } from '#core';
+import { type CommitOperation, cleanly, ignore } from '#core';
 import { sizeOf } from '../commit/batch.js';
 import { type Commit, tooLargeError } from '../commit/gate.js';
 import type { GrainLock, LockEvents, Notes, Waiter } from '../locking.js';
@@ -194,9 +194,11 @@ export class Lock implements GrainLock, RunnerGrain {
     const { record, silo, instance } = this;
     instance.end();
     if (record.isOpen && this.#grain.type.hasHook('onDeactivate', instance.object)) {
-      await instance.runLastHook('undo', new AbortController()).catch((err: unknown) => {
-        silo.log.error({ err, grain: record.id }, 'onDeactivate threw.');
-      });
+      await cleanly(() => instance.runLastHook('undo', new AbortController())).catch(
+        (err: unknown) => {
+          silo.log.error({ err, grain: record.id }, 'onDeactivate threw.');
+        },
+      );
     }
     const wasServing = record.isServing;
     await record.revert(commit, before);

@@ -43,6 +43,8 @@ const WRAPPING_LEVELS = 16;
 /** The grain or extension on whose behalf a reference calls. */
 export interface Holder extends ReferenceBinder {
   readonly source: CallSource;
+  /** False once it has ended, though its gate may still be open. */
+  readonly isAlive?: boolean;
   /** Set while the code that calls is part of a transaction. */
   readonly scope?: CallScope | undefined;
   /** Notes the call as its turn's, and returns the headers that flow to it. May throw. */

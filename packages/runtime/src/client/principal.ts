@@ -15,7 +15,9 @@ export function principalOf(caller: Caller, holder: Holder | undefined): Princip
     ready: () =>
       holder &&
       new Promise((onDurable, reject) => {
-        holder.gate({ onDurable, onLost: () => reject(holder.deactivatedError()) });
+        const onLost = (): void => reject(holder.deactivatedError());
+        if (holder.isAlive === false) onLost();
+        else holder.gate({ onDurable, onLost });
       }),
   };
 }

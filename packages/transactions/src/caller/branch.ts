@@ -9,6 +9,7 @@ import {
   LimitError,
   OutcomeUnknownError,
   type ReferenceBinder,
+  SerializationError,
   ValidationError,
 } from '#core';
 import type { CallScope, ExtensionClient, ScopedCall, SentCall } from '#runtime/extension';
@@ -23,6 +24,9 @@ import {
   type Within,
 } from '../protocol.js';
 import type { Ticker, Ticking } from '../ticker.js';
+
+/** A call that cannot be sent for one of these is the code's own mistake, and so an outcome. */
+const MISUSES = [ValidationError, SerializationError, LimitError];
 
 export interface Failure {
   readonly status: Status;
@@ -147,7 +151,7 @@ export class Branch implements CallScope, Ticking {
     const onError = (error: unknown): void => {
       this.#noteUnanswered(sent);
       if (this.failure !== undefined) this.#owner.onStrays(this.#parts, this.within[0]);
-      else this.fail(this.#isPassing(error) ? conflict() : { status: Status.refused, error });
+      else this.fail(this.#refusalOf(error));
       this.#onEnd(sent);
     };
     let sent: SentCall;
@@ -158,7 +162,8 @@ export class Branch implements CallScope, Ticking {
         sent === undefined ? queueMicrotask(() => handle(outcome)) : handle(outcome);
       sent = call.send(this.within, this.within[1], later(onReply), later(onError));
     } catch (error) {
-      this.fail({ status: Status.thrown, error });
+      const isMisuse = MISUSES.some((type) => error instanceof type);
+      this.fail(isMisuse ? { status: Status.thrown, error } : this.#refusalOf(error));
       reject(error);
       return;
     }
@@ -198,10 +203,10 @@ export class Branch implements CallScope, Ticking {
     if (siloId !== undefined) this.add([siloId, UNANSWERED, 0, false]);
   }
 
-  #isPassing(error: unknown): boolean {
-    if (error instanceof OutcomeUnknownError) return true;
+  #refusalOf(error: unknown): Failure {
     const isOwn = error instanceof ClosedError || error instanceof DeactivatedError;
-    return isOwn && this.#owner.isParticipant;
+    const passes = error instanceof OutcomeUnknownError || (isOwn && this.#owner.isParticipant);
+    return passes ? conflict() : { status: Status.refused, error };
   }
 }
 

@@ -154,7 +154,11 @@ export class Driver implements BranchOwner {
     if (failure.status === Status.conflict) return AGAIN;
     const isThrown = failure.status === Status.thrown;
     if (isThrown && !(await this.#unlessEnded(this.#wasSound))) return AGAIN;
-    return this.#giveUp(failure);
+    // What the code of an ended instance throws is no outcome for a key to remember.
+    const { key, principal } = this.#plan;
+    const refusal = (error: unknown): Failure => ({ status: Status.refused, error });
+    const ending = isThrown && key ? await principal.ready()?.catch(refusal) : undefined;
+    return this.#giveUp(ending ?? failure);
   }
 
   /** The silo that decides has a grain that has changed. The last one locked is the likeliest hot. */

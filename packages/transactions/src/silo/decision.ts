@@ -115,7 +115,7 @@ export class Decision {
   /** The commit may be on its way still. A silo with a new id is no longer asked. */
   async #endWhenFenced(id: string): Promise<void> {
     const host = this.#host;
-    const isWanted = (): boolean => host.siloId === this.note?.[2] && !host.isStopped;
+    const isWanted = (): boolean => host.siloId === this.note?.[2];
     await untilDone(host, isWanted, () => host.fence(id));
     this.#end();
   }

@@ -35,7 +35,7 @@ export async function untilDone(
   attempt: () => Promise<boolean>,
   delayMaxMs = 250,
 ): Promise<void> {
-  for (let failures = 1; isWanted(); failures++) {
+  for (let failures = 1; isWanted() && !host.isStopped; failures++) {
     if (await attempt().catch(ignore)) return;
     await sleep(host.systemClock, backoffMs(failures, 20, delayMaxMs));
   }
