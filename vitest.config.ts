@@ -2,11 +2,12 @@
 // file, since a silo that is starved of CPU loses its lease.
 
 import { availableParallelism } from 'node:os';
-import { defineConfig } from 'vitest/config';
+import { configDefaults, defineConfig } from 'vitest/config';
 
 // Node is given these too, so with 'import' a CommonJS package would require ES modules.
 const conditions = ['windrow-source', 'node', 'default'];
 const cores = availableParallelism();
+const onVirtualTime = 'cluster-tests/{checkers,simulation,generated-*}/**/*.test.ts';
 
 export default defineConfig({
   oxc: { include: /\.([cm]?ts|tsx)$/ },
@@ -20,7 +21,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: 'unit',
-          include: ['{packages,benchmarks,scripts}/**/*.test.ts'],
+          include: ['{packages,benchmarks,scripts}/**/*.test.ts', onVirtualTime],
           maxWorkers: Math.min(cores, 8),
           sequence: { groupOrder: 0 },
         },
@@ -30,6 +31,7 @@ export default defineConfig({
         test: {
           name: 'cluster',
           include: ['{cluster-tests,samples}/**/*.test.ts'],
+          exclude: [...configDefaults.exclude, onVirtualTime],
           maxWorkers: Math.max(1, Math.min(Math.floor(cores / 2), 4)),
           sequence: { groupOrder: 1 },
         },
