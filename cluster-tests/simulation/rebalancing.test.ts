@@ -102,6 +102,8 @@ test.each([
     await wait(30_000);
     expect(moves).toHaveLength(moveCount);
     expect(new Set(moves).size).toBe(moveCount);
+    const counted = (await client.admin.stats()).reduce((sum, it) => sum + it.rebalanced, 0);
+    expect(counted).toBe(moveCount);
     await end();
   }),
 );

@@ -11,6 +11,7 @@ import {
   open,
   reaches,
   redis,
+  refresh,
   sees,
   submit,
   until,
@@ -96,6 +97,18 @@ test("a grain's background work is shown", async () => {
   await client.grain(Note, 'thinker').ponder('tides');
   const page = await open('grain?grain=Note&key=thinker');
   await sees(card(page, 'Background work').getByRole('row', { name: 'ponder' }), '["tides"]');
+});
+
+test('a locked grain says who holds its lock', async () => {
+  const page = await open('grain?grain=Ledger&key=locked');
+  await client.transaction(async (tx) => {
+    await tx.grain(Ledger, 'locked').post(7);
+    await refresh(page);
+    await sees(card(page, 'Lock'), 'which a client began');
+  });
+  await refresh(page);
+  await sees(card(page, 'State'), '7');
+  expect(await card(page, 'Lock').count()).toBe(0);
 });
 
 test('a dead tick shows its data', async () => {

@@ -74,7 +74,9 @@ test('Trigger, Send event and Rerun, pressed again after a lost reply, happen on
     await loseNextReply(page, path);
     await button(await fill(page, action, fields), action).click();
     await sees(page.getByRole('dialog'), 'It may have been done');
-    await submit(page, action);
+    // The dialog that was refused, or a new one.
+    if (action === 'Trigger') await page.reload();
+    await submit(page, action, fields);
   };
   const runs = async () => (await client.jobs.page({ job: listener })).runs;
 

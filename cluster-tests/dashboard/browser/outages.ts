@@ -5,7 +5,6 @@ import { ProcessCluster } from 'windrow/testing';
 import type { Overview } from '../../../packages/dashboard/src/wire.js';
 import { Note } from '../../support/dashboard-app.js';
 import {
-  addSilo,
   card,
   client,
   dashboard,
@@ -14,6 +13,7 @@ import {
   redis,
   refresh,
   sees,
+  silos,
   visit,
 } from './rig.js';
 
@@ -26,32 +26,37 @@ async function samples() {
 test('a frozen silo makes figures partial; killed, it has died, and a stopped one has left', async () => {
   const module = new URL('../../support/dashboard-app.ts', import.meta.url);
   const starting = ProcessCluster.start({ module, silos: 1, store: redis.url });
-  const [processes, leaver] = await Promise.all([starting, addSilo()]);
+  const [stayer, leaver] = silos;
+  const [processes] = await Promise.all([starting, leaver.stop()]);
   onTestFinished(() => processes.stop());
   const [frozen] = processes.silos;
   await client.admin.migrate(Note, 'stranded', frozen.id);
   const page = await open('overview');
   const eventsOf = (id: string) =>
     card(page, 'Joins and deaths').getByRole('listitem').filter({ hasText: id });
-  for (const { id } of [frozen, leaver]) await sees(eventsOf(id), 'joined');
+  await sees(eventsOf(frozen.id), 'joined');
+  await sees(eventsOf(leaver.id), 'left');
 
-  await leaver.stop();
+  // All at once, since its peers evict a frozen silo after ten seconds.
+  const [grain, grains] = await Promise.all([
+    open('grain?grain=Note&key=stranded'),
+    open('grains'),
+  ]);
   await processes.freeze(frozen);
-  await sees(page.getByRole('alert'), `No answer from 1 silo: ${frozen.id}`);
-  await sees(card(page, 'Calls a second'), 'partial');
-  await visit(page, 'grain?grain=Note&key=stranded');
-  await reaches(page, 'unresponsive');
-  await visit(page, 'grains');
-  await sees(card(page, 'Busiest activations'), `leaves out ${frozen.id}`);
+  await Promise.all([
+    sees(page.getByRole('alert'), new RegExp(`No answer from .*${frozen.id}`)),
+    sees(card(page, 'Calls a second'), 'partial'),
+    reaches(grain, 'unresponsive'),
+    sees(card(grains, 'Busiest activations'), new RegExp(`leaves out .*${frozen.id}`)),
+  ]);
 
   await processes.kill(frozen);
-  await visit(page, 'overview');
   await sees(eventsOf(frozen.id), 'died');
-  await sees(eventsOf(leaver.id), 'left');
-  expect(await card(page, 'Silos').locator('tbody tr').count()).toBe(2);
+  expect(await card(page, 'Silos').locator('tbody code').allInnerTexts()).toEqual([stayer.id]);
 });
 
 test('while Redis is stopped, every page says so, and the charts have a gap', async () => {
+  await client.grain(Note, 'busy').write(1);
   const page = await open('grains');
   const busiest = card(page, 'Busiest activations');
   await busiest.getByRole('link').first().waitFor();
@@ -72,9 +77,10 @@ test('while Redis is stopped, every page says so, and the charts have a gap', as
   const restartedAt = Date.now();
   await redis.restart();
   await Promise.all(calls);
-  await page.getByRole('alert').waitFor({ state: 'detached' });
-  // A sample that had read the store just before it stopped may end a second later.
-  const during = (await samples()).filter(({ at }) => at > stoppedAt + 1_500 && at <= restartedAt);
+  await page.getByRole('alert').first().waitFor({ state: 'detached' });
+  const since = (await samples()).filter(({ at }) => at > stoppedAt && at <= restartedAt);
+  // The first may have read the store just before it stopped.
+  const during = since[0].missing === 'the store' ? since : since.slice(1);
   expect(during.length).toBeGreaterThan(0);
   for (const sample of during) expect(sample).toEqual({ at: sample.at, missing: 'the store' });
 });

@@ -133,6 +133,7 @@ test('a dead letter is redriven, and another discarded', async () => {
   const page = await open('dead-letters');
   await sees(letterTo(page, 'inbox'), 'Locked against <b>inbox</b>');
   await button(letterTo(page, 'inbox'), 'Redrive').click();
+  await sees(page, 'Sent write() to Note/inbox again');
   await until(
     async () => (await client.admin.inspect(Note, 'inbox')).state?.text === '<b>inbox</b>',
   );

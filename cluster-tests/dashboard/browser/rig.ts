@@ -46,15 +46,10 @@ async function startBrowser() {
 async function startCluster() {
   redis = await startRedis();
   await livePast(redis.url, hosting);
-  await Promise.all([addSilo(), addSilo()]);
+  for (let count = 0; count < 2; count++)
+    silos.push(await startSilo({ ...hosting, store: redis.url }));
   client = await connect({ store: redis.url, logger: hosting.logger });
   dashboard = await startDashboard(client);
-}
-
-export async function addSilo(): Promise<Silo> {
-  const silo = await startSilo({ ...hosting, store: redis.url });
-  silos.push(silo);
-  return silo;
 }
 
 /** Fails the test if the page throws, breaks its content policy, or asks another origin. */

@@ -5,6 +5,9 @@ import { shared } from './shared.js';
 export type Query = Record<string, string | null | undefined>;
 
 const TOKEN_KEY = 'windrow.token';
+const UNANSWERED_KEY = 'windrow.unanswered';
+const UNANSWERED_MS = 10 * 60_000;
+const ASKED_LENGTH_MAX = 100_000;
 
 /** Whether the token is missing or wrong. */
 export const isRefused = shared(false);
@@ -37,6 +40,25 @@ export async function request<Answer>(path: string, body?: object, key = ''): Pr
   if (response.ok && answer !== undefined) return answer;
   const message = answer?.error?.message ?? `The server answered ${response.status}.`;
   throw response.status > 500 || response.ok ? new Unanswered(message) : new Error(message);
+}
+
+/**
+ * For what would be done twice. If the last such request was not seen to succeed, and this one is the same, it
+ * takes that one's key, though its dialog was closed or the page reloaded.
+ */
+export async function requestOnce<Answer>(
+  path: string,
+  body: object,
+  ownKey: string,
+): Promise<Answer> {
+  const asked = JSON.stringify([path, body]).slice(0, ASKED_LENGTH_MAX);
+  const last = JSON.parse(sessionStorage.getItem(UNANSWERED_KEY) ?? '{}');
+  const key = last.asked === asked && Date.now() < last.until ? last.key : ownKey;
+  const until = Date.now() + UNANSWERED_MS;
+  sessionStorage.setItem(UNANSWERED_KEY, JSON.stringify({ asked, key, until }));
+  const answer = await request<Answer>(path, body, key);
+  sessionStorage.removeItem(UNANSWERED_KEY);
+  return answer;
 }
 
 function send(path: string, token: string, init?: RequestInit, key = ''): Promise<Response> {

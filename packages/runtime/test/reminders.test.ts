@@ -166,6 +166,20 @@ test('pages of reminders are in due order, whichever grains have them and whoeve
   }
 });
 
+test('a page of reminders is short, and the next goes on, where very many other grains wake', async () => {
+  const { actor, admin, client } = await start();
+  await actor.run(set({ after: '1s' }, 'early'));
+  await actor.run(set({ after: '1000d' }, 'late'));
+  const options = { idempotencyKey: 'k' };
+  await Promise.all(range(11_000).map((key) => client.grain(Actor, `${key}`, options).add()));
+  const first = await admin.reminders();
+  const last = await admin.reminders({ cursor: first.cursor });
+  expect([first, last]).toMatchObject([
+    { items: [{ name: 'early' }] },
+    { items: [{ name: 'late' }], cursor: undefined },
+  ]);
+});
+
 test('what a handler does to its own reminder stands, also before a save()', async () => {
   const { actor, cluster, ticks } = await startRecording({
     async onReminder(self) {

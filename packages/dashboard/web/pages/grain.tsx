@@ -9,6 +9,7 @@ import { Action, type Post } from '../parts/actions.js';
 import { Collections } from '../parts/collections.js';
 import { Choice } from '../parts/fields.js';
 import { Card, Empty, Facts, Footnote, Header, Loaded } from '../parts/layout.js';
+import { GrainLink, RunLink } from '../parts/links.js';
 import { Quarantined } from '../parts/quarantine.js';
 import { type Column, Table } from '../parts/table.js';
 import { InlineValue, Status, Time, Value } from '../parts/values.js';
@@ -54,6 +55,7 @@ function Details({ name, info }: { name: GrainName; info: Grain }): VNode {
           Its silo has lost its lease. Calls wait until it is back, or a peer takes over.
         </p>
       )}
+      {info.lock && <Lock lock={info.lock} />}
       <Card title="State">
         {state ? (
           <Value value={state} />
@@ -86,6 +88,19 @@ function Details({ name, info }: { name: GrainName; info: Grain }): VNode {
         )}
       </Card>
     </>
+  );
+}
+
+function Lock({ lock }: { lock: NonNullable<Grain['lock']> }): VNode {
+  const { transaction, startedBy: by, startedAt, isPrepared, waiting } = lock;
+  const starter = by && ('runId' in by ? <RunLink id={by.runId} /> : <GrainLink of={by} />);
+  return (
+    <section class="notice" data-status="pending" aria-label="Lock">
+      Locked by the transaction <code>{transaction}</code>, which {starter ?? 'a client'} began{' '}
+      <Time at={startedAt} />. {isPrepared && 'It has prepared, and waits for the outcome. '}
+      {waiting > 0 && `Waiting behind it: ${count(waiting)}. `}
+      What is stored has none of its changes.
+    </section>
   );
 }
 

@@ -41,8 +41,8 @@ function detailOf(run: RunSummary): VNode {
   if (run.status === 'running' && run.progress !== null) return <Progress value={run.progress} />;
   return (
     <span class="note line" title={run.error ?? undefined}>
+      {waitingOf(run) ?? (run.error ? <Linked text={run.error} /> : <code>{run.input}</code>)}{' '}
       <TagLinks tags={run.tags} />
-      {waitingOf(run) ?? (run.error ? <Linked text={run.error} /> : <code>{run.input}</code>)}
     </span>
   );
 }
@@ -91,7 +91,7 @@ export function RunsPage({
         {(job || isNarrowed) && <a href={linkTo('runs', { status })}>Clear</a>}
       </form>
       <header>
-        <nav class="tabs" aria-label="Status">
+        <nav class="tabs statuses" aria-label="Status">
           {[undefined, ...STATUSES].map((tab) => (
             <a
               key={tab}

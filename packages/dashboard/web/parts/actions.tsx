@@ -3,15 +3,16 @@
 
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
-import { notices, request, Unanswered } from '../api.js';
+import { notices, request, requestOnce, Unanswered } from '../api.js';
 import { shared } from '../shared.js';
 import { type Form, onSubmitted } from './fields.js';
 import { Problem } from './layout.js';
 
 /** After an action, rows shift and labels flip. A press that soon was meant for what was there. */
 const SETTLE_MS = 600;
+const SLOW_MS = 1_000;
 const REPORT_MS = 6_000;
-const MAY_BE_DONE = 'It may have been done. Pressing again here is safe.';
+const MAY_BE_DONE = 'It may have been done. Pressing again is safe.';
 
 /** Sends the action. It takes effect once, however often its question is answered. */
 export type Post = <Answer>(path: string, body: object) => Promise<Answer>;
@@ -90,8 +91,12 @@ async function answer(press: Press, form: Form): Promise<void> {
   if (isAsking(press) && inDialog.get()?.isBusy) return;
   update(press, { isBusy: true, problem: undefined });
   settle();
+  const isAsked = press.children !== undefined;
+  const post: Post = (path, body) => (isAsked ? requestOnce : request)(path, body, press.key);
+  const waiting = { text: `${press.label}: waiting for the cluster…` };
+  const slow = setTimeout(() => isAsking(press) || report.set(waiting), SLOW_MS);
   try {
-    const text = await press.perform?.((path, body) => request(path, body, press.key), form);
+    const text = await press.perform?.(post, form);
     if (isAsking(press)) inDialog.set(undefined);
     if (typeof text === 'string') report.set({ text });
   } catch (error) {
@@ -100,6 +105,8 @@ async function answer(press: Press, form: Form): Promise<void> {
     if (isAsking(press) || inDialog.get() === undefined) inDialog.set({ ...press, problem });
     else report.set({ text: `${press.label} failed. ${(error as Error).message}` });
   }
+  clearTimeout(slow);
+  if (report.get() === waiting) report.set(undefined);
   settle();
   notices.dispatchEvent(new Event('change'));
 }

@@ -2,6 +2,8 @@
 
 /** A gap is folded if it takes more than this share of the whole. */
 const FOLDED_SHARE_MIN = 0.8;
+/** A shorter one is its children's work, which the moments leave out. */
+const FOLDED_MS_MIN = 1_000;
 const FOLD_PERCENT = 30;
 /** With fewer moments there is no detail to make room for. */
 const MOMENTS_MIN = 6;
@@ -20,8 +22,8 @@ export function axisThrough(moments: number[]): Axis {
   const lengthMs = Math.max(1, (times.at(-1) ?? 0) - startMs);
   const gapsMs = times.map((time, index) => (times[index + 1] ?? time) - time);
   const gapMs = Math.max(...gapsMs);
-  const isFolded =
-    times.length >= MOMENTS_MIN && gapMs > FOLDED_SHARE_MIN * lengthMs && gapMs < lengthMs;
+  const isLong = gapMs > Math.max(FOLDED_MS_MIN, FOLDED_SHARE_MIN * lengthMs);
+  const isFolded = times.length >= MOMENTS_MIN && isLong && gapMs < lengthMs;
   const gapStartMs = times[gapsMs.indexOf(gapMs)] ?? 0;
 
   const percentAt = (timeMs: number): number => {

@@ -77,7 +77,7 @@ function BulkProgress({ bulk }: { bulk: Bulk }): VNode {
       {exceptions.length > 0 && (
         <details>
           <summary>Why, for the first {plural(exceptions.length, 'exception')}</summary>
-          <ul class="steps">
+          <ul>
             {exceptions.map((exception) => (
               <li key={exception.id}>
                 <RunLink id={exception.id} /> {exception.outcome}:{' '}

@@ -69,7 +69,7 @@ export function Collections({ name, all }: { name: GrainName; all: Collection[] 
           [
             kind === 'map' ? 'Key' : 'Position',
             ([key]) => (
-              <span class="id" title={`${key}`}>
+              <span class="id note" title={`${key}`}>
                 {valueText(key)}
               </span>
             ),

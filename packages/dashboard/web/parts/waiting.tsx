@@ -40,7 +40,7 @@ export function waitingOf(run: Waiter): ComponentChildren {
 export function StepList(props: { steps: Step[]; textOf?: (step: Step) => string }): VNode {
   const { steps, textOf = ({ kind, name }) => `${kind} ${name}` } = props;
   return (
-    <ul class="steps">
+    <ul>
       {steps.map((step) => (
         <li key={step.step}>
           {textOf(step)} {step.runId && <RunLink id={step.runId} />}
