@@ -3,6 +3,7 @@
 import pg from 'pg';
 import { check, closedLoop, type Figures, type Parameters } from '../harness/load.js';
 import { startPostgres } from '../harness/postgres.js';
+import { anyTwo, OPENING_BALANCE, type Pair, toTheFirst } from '../harness/transfers.js';
 import { serve } from '../harness/worker.js';
 
 async function increment(parameters: Parameters): Promise<Figures> {
@@ -23,4 +24,28 @@ async function increment(parameters: Parameters): Promise<Figures> {
   return figures;
 }
 
-serve({ increment });
+/** The quickest way: one round trip to a procedure, which takes its locks in order. */
+async function transfers(parameters: Parameters, pair: Pair): Promise<Figures> {
+  const { size } = parameters;
+  const { url, query } = await startPostgres();
+  await query(`create table account (id int primary key, balance bigint not null) with (fillfactor = 50);
+    insert into account select id, ${OPENING_BALANCE} from generate_series(0, ${size - 1}) id;
+    create function transfer(a int, b int) returns void language plpgsql as $$ begin
+      perform 1 from account where id in (a, b) order by id for update;
+      update account set balance = balance + case id when a then -1 else 1 end where id in (a, b);
+    end $$`);
+  const pool = new pg.Pool({ connectionString: url, max: 16 });
+  const figures = await closedLoop(parameters, () =>
+    pool.query({ name: 'transfer', text: 'select transfer($1, $2)', values: pair(size) }),
+  );
+  await pool.end();
+  const [stored] = await query('select sum(balance) from account');
+  check(Number(stored?.sum) === size * OPENING_BALANCE, 'the total');
+  return figures;
+}
+
+serve({
+  increment,
+  transfer: (parameters: Parameters) => transfers(parameters, anyTwo),
+  hotTransfer: (parameters: Parameters) => transfers(parameters, toTheFirst),
+});

@@ -16,6 +16,7 @@ import {
 } from 'windrow';
 import { epochMs, range, sum, tally } from '../harness/load.js';
 import { recordGrains, twoCalls } from './records-app.js';
+import { Account } from './transfers-app.js';
 
 export { tally };
 
@@ -169,7 +170,7 @@ export const busy = durable('Busy', async (ctx, input: { i: number; stuckOn: num
 );
 
 export const app = {
-  grains: [...recordGrains, Echo, Counter, Till, Document, Journal, Alarm],
+  grains: [...recordGrains, Account, Echo, Counter, Till, Document, Journal, Alarm],
   jobs: [
     twoCalls,
     leaf,

@@ -9,6 +9,7 @@ import { exportAndImport } from './moving.js';
 import * as records from './records.js';
 import * as scale from './scale.js';
 import { siloCommands } from './silo.js';
+import * as transfers from './transfers.js';
 import * as web from './web.js';
 import * as wide from './wide.js';
 
@@ -21,6 +22,7 @@ serve({
   ...records,
   ...scale,
   ...web,
+  ...transfers,
   ...wide,
   exportAndImport,
 });

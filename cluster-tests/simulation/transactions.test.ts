@@ -201,6 +201,24 @@ test('a transaction that outlasts the lease of its locks keeps them, and a drain
     ]);
   }));
 
+test('a decision that rides behind an intent which the store puts off goes again after it', () =>
+  stage(async (cluster) => {
+    const { caller, client } = await setUp(cluster, 1);
+    const apply = cluster.store.apply.bind(cluster.store);
+    const spy = vi.spyOn(cluster.store, 'apply').mockImplementation(async (batch) => {
+      if (!batch.operations.some((it) => it.kind === 'commit' && it.isConditional))
+        return apply(batch);
+      expect(batch.operations.map(({ id }) => id)).toEqual(['Box/0b', 'Box/0c']);
+      spy.mockRestore();
+      return ['full', 'refused'];
+    });
+    await caller.client.transaction(async (tx) => {
+      for (const key of ['0b', '0c']) await tx.grain(Box, key).put();
+    });
+    expect(vi.isMockFunction(cluster.store.apply)).toBe(false);
+    for (const key of ['0b', '0c']) expect(await client.grain(Box, key).all()).toMatch(/^1 1/);
+  }));
+
 const SABOTAGE: Record<string, () => unknown> = {
   /** Other turns run beside a transaction's. */
   lock() {
