@@ -53,7 +53,7 @@ export function addGrains(program: Command): void {
     .command('grains')
     .description("list a type's stored grains, show one, or delete");
   const orderFlags = (): ReturnType<typeof pageFlags> => [
-    flag('--prefix <text>', 'only keys that start with this', (text) => text),
+    flag('--prefix <key>', 'only keys that start with this', parse.someText),
     flag('--reverse', 'from the last to the first'),
     ...pageFlags(),
   ];
