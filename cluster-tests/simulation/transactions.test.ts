@@ -219,6 +219,29 @@ test('a decision that rides behind an intent which the store puts off goes again
     for (const key of ['0b', '0c']) expect(await client.grain(Box, key).all()).toMatch(/^1 1/);
   }));
 
+test('an old transaction waits out one younger holder, and not each of hundreds', () =>
+  stage(async (cluster, wait) => {
+    const { caller, client, ids } = await setUp(cluster, 100);
+    const { world } = cluster;
+    let tookMs = 0;
+    const audit = client.transaction(async (tx) => {
+      await tx.grain(Box, '0a').all();
+      await wait(100);
+      const { time } = world;
+      for (const id of ids) await tx.grain(Box, `${id}b`).all();
+      tookMs = world.time - time;
+    });
+    await wait(20);
+    // Each holds a grain that the audit will need, and waits for it on another silo.
+    const blocked = ids.map((id) =>
+      caller.client.transaction(async (tx) => {
+        for (const key of [`${id}b`, '0a']) await tx.grain(Box, key).all();
+      }),
+    );
+    await Promise.all([audit, ...blocked]);
+    expect(tookMs).toBeLessThan(ids.length * 15);
+  }));
+
 const SABOTAGE: Record<string, () => unknown> = {
   /** Other turns run beside a transaction's. */
   lock() {

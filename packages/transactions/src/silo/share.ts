@@ -62,6 +62,7 @@ export class Share implements BranchOwner, Ticking {
   readonly isParticipant = true;
   /** `'deciding'`: it has not prepared, and waits for no lock. */
   phase: 'running' | 'deciding' | 'prepared' | 'over' = 'running';
+  isImpatient = false;
   /** Hears of an abort while it is deciding. */
   onAbort: () => void = ignore;
   readonly #shared: Shared;
@@ -93,6 +94,10 @@ export class Share implements BranchOwner, Ticking {
 
   get ticker(): Ticker {
     return this.#shared.ticker;
+  }
+
+  get isBlocked(): boolean {
+    return this.phase === 'running' && !this.holdsAll();
   }
 
   /** Whether it is the share that the caller knows, with every lock, and no call unanswered. */

@@ -8,6 +8,8 @@ import type { Ticking } from '../ticker.js';
 
 /** Most holders are about to finish, so they get a moment before their work is thrown away. */
 const GRACE_MS = 10;
+/** One that waits for no lock on this silo gets so many of those. */
+const GRACES_MAX = 5;
 /** After one has not, cycles are likely here, and for this long none gets it. */
 const IMPATIENT_MS = 200;
 
@@ -18,6 +20,12 @@ export interface Hold {
   readonly calls: GuestCall[];
   /** It no longer waits or holds. */
   isOver: boolean;
+  readonly share: {
+    /** It waits for some lock on this silo. */
+    readonly isBlocked: boolean;
+    /** It has waited out one holder, and waits out no more: it may meet thousands. */
+    isImpatient: boolean;
+  };
   onHeld(lock: GrainLock): void;
   onLost(hint: string | undefined): void;
   /** Aborts it, unless it is too late for that. */
@@ -122,15 +130,23 @@ export class Turnstile implements Ticking {
     const { clock } = this.#host;
     const holder = this.holder as Hold;
     const isLeftOver = waiter.attempt.startsWith(rankOfAttempt(holder.attempt));
-    if (isLeftOver || clock.monotonic() < this.#impatientUntil) {
-      holder.wound();
-      return;
-    }
-    this.#grace ??= clock.after(GRACE_MS, () => {
+    const isImpatient = waiter.share.isImpatient || clock.monotonic() < this.#impatientUntil;
+    if (isLeftOver || isImpatient) holder.wound();
+    else if (this.#grace === undefined) this.#giveGrace(holder, GRACES_MAX);
+  }
+
+  #giveGrace(holder: Hold, left: number): void {
+    const { clock } = this.#host;
+    this.#grace = clock.after(GRACE_MS, () => {
       this.#grace = undefined;
-      if (!outranks(this.#first()?.attempt ?? holder.attempt, holder.attempt)) return;
-      this.#impatientUntil = clock.monotonic() + IMPATIENT_MS;
-      holder.wound();
+      const waiter = this.#first();
+      if (waiter === undefined || !outranks(waiter.attempt, holder.attempt)) return;
+      if (left > 1 && !holder.share.isBlocked) this.#giveGrace(holder, left - 1);
+      else {
+        waiter.share.isImpatient = true;
+        this.#impatientUntil = clock.monotonic() + IMPATIENT_MS;
+        holder.wound();
+      }
     });
   }
 }
