@@ -193,9 +193,10 @@ export class Requests {
     parts.users.release(allowance, weight);
   }
 
+  /** One that this gateway does not offer may have been, on the gateway that had it first. */
   #isWriter(request: WebRequest): boolean {
     if (request.tag === Ask.run) return request.name !== 'info' && request.name !== 'query';
-    return request.tag === Ask.call && this.#peer.parts.guard.memberOf(request)?.kind === 'writer';
+    return request.tag === Ask.call && this.#peer.parts.guard.memberOf(request)?.kind !== 'reader';
   }
 
   get #isFarBehind(): boolean {

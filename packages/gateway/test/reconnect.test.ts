@@ -84,6 +84,13 @@ describe('a call whose answer was lost', () => {
     expect(await failure).toMatchObject({ code: 'OUTCOME_UNKNOWN', cause: { code: 'FORBIDDEN' } });
   });
 
+  test('is in doubt if the next gateway does not offer it', async () => {
+    const { gateway } = await setUp({ grains: [List] });
+    const { send, replyTo } = await openSocket(gateway.url, 'alice');
+    send([1, 1, 'List', 'a', 'removed', [], { isRepeat: true }]);
+    expect((await replyTo(1))[2]).toMatchObject({ name: 'OutcomeUnknownError' });
+  });
+
   test('is not made again on a stateless grain', async () => {
     const { proxy, web } = await withLostAnswer();
     const failure = errorOf(web.grain<Worker>('Worker', 'a').work());
