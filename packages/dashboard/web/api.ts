@@ -43,8 +43,8 @@ export async function request<Answer>(path: string, body?: object, key = ''): Pr
 }
 
 /**
- * For what would be done twice. If the last such request was not seen to succeed, and this one is the same, it
- * takes that one's key, though its dialog was closed or the page reloaded.
+ * If the last such request got no answer, and this one is the same, it takes that one's key,
+ * though its dialog was closed or the page reloaded.
  */
 export async function requestOnce<Answer>(
   path: string,
@@ -56,8 +56,9 @@ export async function requestOnce<Answer>(
   const key = last.asked === asked && Date.now() < last.until ? last.key : ownKey;
   const until = Date.now() + UNANSWERED_MS;
   sessionStorage.setItem(UNANSWERED_KEY, JSON.stringify({ asked, key, until }));
-  const answer = await request<Answer>(path, body, key);
-  sessionStorage.removeItem(UNANSWERED_KEY);
+  const answer = request<Answer>(path, body, key);
+  const failure = await answer.catch((error: unknown) => error);
+  if (!(failure instanceof Unanswered)) sessionStorage.removeItem(UNANSWERED_KEY);
   return answer;
 }
 
