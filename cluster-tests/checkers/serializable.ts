@@ -69,7 +69,9 @@ function* checkAtomic(
   const keys = steps.filter(({ amount }) => amount !== undefined).map(({ key }) => key);
   const count = keys.filter((key) => placeIn(key) !== undefined).length;
   const label = labelOf(operation);
-  const isUndone = isDoomed || /and is undone/.test(`${(operation.error as Error)?.message}`);
+  // With a key, its repeat may have committed.
+  const hasTimedOut = /and is undone/.test(`${(operation.error as Error)?.message}`);
+  const isUndone = isDoomed || (hasTimedOut && !operation.isRetried);
   if (count > 0 && isUndone) yield `atomic: ${label} was undone, and has left a change`;
   else if (count > 0 && count < keys.length) yield `atomic: ${label} is in only some of ${keys}`;
   else if (count < keys.length && operation.outcome === 'ok' && !isDoomed)

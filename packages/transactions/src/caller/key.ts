@@ -106,7 +106,8 @@ export class Key implements Ticking {
         // The store has gone back, and says anew what the key's outcome is.
         if (error instanceof OutcomeUnknownError && !signal?.aborted) continue;
         if (signal === undefined) throw inDoubt(error, method === 'commit');
-        if (!(error instanceof OverloadedError)) throw error;
+        // Any error may hide a commit, so a step asks until it is no longer wanted here.
+        signal.throwIfAborted();
         await sleep(this.#client.systemClock, backoffMs(failures, 50, 5_000));
       }
     }
