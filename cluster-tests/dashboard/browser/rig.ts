@@ -3,11 +3,11 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
+import type { Browser, Locator, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { type Client, connect, type RunHandle, type Silo, startSilo } from 'windrow';
 import { type Dashboard, startDashboard } from 'windrow/dashboard';
-import { findBrowser } from '../../../scripts/system-programs.js';
+import { launchBrowser } from '../../support/browser.js';
 import { root } from '../../support/code-blocks.js';
 import { grains, jobs } from '../../support/dashboard-app.js';
 import { startRedis, type TestRedis } from '../../support/redis.js';
@@ -25,7 +25,7 @@ export const silos: Silo[] = [];
 
 beforeAll(async () => {
   execFileSync(process.execPath, [join(root, 'packages', 'dashboard', 'build.mjs')]);
-  await Promise.all([startBrowser(), startCluster()]);
+  [browser] = await Promise.all([launchBrowser(), startCluster()]);
 });
 
 afterAll(async () => {
@@ -34,14 +34,6 @@ afterAll(async () => {
   await Promise.all([client, ...silos].map((each) => each?.close()));
   await redis?.stop();
 });
-
-async function startBrowser() {
-  const executablePath = findBrowser();
-  expect(executablePath, 'a browser').toBeDefined();
-  const args = ['--disable-background-networking'];
-  if (process.getuid?.() === 0) args.push('--no-sandbox');
-  browser = await chromium.launch({ executablePath, args });
-}
 
 async function startCluster() {
   redis = await startRedis();
