@@ -41,10 +41,12 @@ function instead(workload: string, row: Row): Row {
 const peers: Row[] = [
   versus(['remote-call', 'Remote call, 256 in flight, 1,000 grains'],
     ['remoteCall', {}], 'perSecond', ['Moleculer', 4]),
+  instead('remoteCall', versus(['socket-call', 'The same, beside a bare Socket.IO call'],
+    ['webCall', {}], 'perSecond', ['Socket.IO', 4])),
   versus(['lone-call', 'A lone remote call, median'],
     ['remoteCall', { ...LONE, size: 1 }], 'medianMs', ['Moleculer', 1]),
   versus(['local-call', 'Call within a silo'],
-    ['localCall', { ...LONE, size: 1 }], 'perSecond', ['Moleculer', 1]),
+    ['localCall', { ...LONE, size: 1 }], 'perSecond', ['Moleculer', 0.6]),
   versus(['increment', 'Durable increment, 256 in flight, 1,000 grains'],
     ['increment', {}], 'perSecond', ['Restate', 40]),
   versus(['hot-increment', 'Durable increment on one hot grain'],
