@@ -19,7 +19,7 @@ import { Deadlines } from '../base/deadlines.js';
 import type { Environment } from '../base/environment.js';
 import type { ClientSettings } from '../base/settings.js';
 import type { Waiter } from '../commit/gate.js';
-import { Call, type CallOwner, type Link, OpenedStream } from '../directory/call.js';
+import { Call, type CallOwner, type Link } from '../directory/call.js';
 import { hostsFor } from '../directory/placement.js';
 import { type CallEndings, Router } from '../directory/router.js';
 import type { CallSource, SystemCallOptions } from '../extension.js';
@@ -27,6 +27,7 @@ import type { CallScope } from '../locking.js';
 import { ViewTracker } from '../membership/view-tracker.js';
 import { Answer, type CallExtras, type Verdict } from '../transport/protocol.js';
 import { makeReference } from './reference.js';
+import { OpenedStream } from './stream.js';
 
 const UNANSWERED_CALLS_MAX = 1_000_000;
 /** With its activation. */

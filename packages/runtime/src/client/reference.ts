@@ -15,13 +15,13 @@ import {
   REFERENCE,
   toMilliseconds,
 } from '#core';
-import { Call, callLabel, grainLabel, type OpenedStream } from '../directory/call.js';
+import { Call, callLabel, grainLabel } from '../directory/call.js';
 import type { GrainCallOptions } from '../extension.js';
 import type { ScopedCall, SentCall } from '../locking.js';
 import type { MethodTraits } from '../membership/view.js';
 import { type CallExtras, TRANSACTION_PROBE } from '../transport/protocol.js';
 import type { Caller, Holder } from './caller.js';
-import { RemoteStream } from './stream.js';
+import { type OpenedStream, RemoteStream } from './stream.js';
 
 export interface Target extends GrainIdentity {
   readonly caller: Caller;

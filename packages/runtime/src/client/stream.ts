@@ -1,10 +1,42 @@
 // The caller's end of a streaming method. Each item is asked for, which is the backpressure.
 
 import { ignore, ValidationError } from '#core';
-import { Call, OpenedStream } from '../directory/call.js';
+import { Call, type Link } from '../directory/call.js';
 import type { Caller, Holder } from './caller.js';
 
 const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
+
+/**
+ * What a call resolves to when its method began a stream. A caller who awaits a method that returns
+ * one gets this, so it can be looped over, and shows nothing of the connection.
+ */
+export class OpenedStream implements AsyncIterable<unknown> {
+  readonly #opener: Call;
+  readonly #link: Link;
+  readonly #number: number;
+
+  constructor(opener: Call, link: Link, number: number) {
+    this.#opener = opener;
+    this.#link = link;
+    this.#number = number;
+  }
+
+  get opener(): Call {
+    return this.#opener;
+  }
+
+  /** A call that is addressed to this stream. */
+  newCall(): Call {
+    const { owner, binder, type, key, method } = this.#opener;
+    const call = new Call(owner, binder, type, key, method, this.#number, 0);
+    call.link = this.#link;
+    return call;
+  }
+
+  [Symbol.asyncIterator](): RemoteStream {
+    return new RemoteStream(Promise.resolve(this));
+  }
+}
 
 export class RemoteStream implements AsyncIterableIterator<unknown> {
   readonly #opening: Promise<OpenedStream>;
@@ -75,13 +107,12 @@ export class RemoteStream implements AsyncIterableIterator<unknown> {
         'This method does not stream. Await it, or make it an async *method.',
       );
     }
-    const { binder, type, key, method, signal } = opened.opener;
+    const { binder, signal } = opened.opener;
     const caller = opened.opener.owner as Caller;
     const holder = binder === caller ? undefined : (binder as Holder);
     return new Promise((resolve, reject) => {
-      const call = new Call(caller, binder, type, key, method, opened.number, 0);
+      const call = opened.newCall();
       call.extras = { kind };
-      call.link = opened.link;
       call.resolve = resolve;
       call.reject = reject;
       if (kind === 'next') call.signal = signal;

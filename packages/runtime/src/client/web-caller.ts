@@ -2,10 +2,10 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { headersOfUser, type User } from '#core';
-import { Call, OpenedStream } from '../directory/call.js';
+import { Call } from '../directory/call.js';
 import type { CallExtras } from '../transport/protocol.js';
 import type { Caller } from './caller.js';
-import { RemoteStream } from './stream.js';
+import { OpenedStream } from './stream.js';
 
 export type WebKey = Pick<CallExtras, 'idempotencyKey' | 'keyRetentionMs' | 'argsHash'>;
 
@@ -54,7 +54,7 @@ export class WebCaller {
       if (traits === undefined) call.guess = 'traitsAndTimeout';
       call.resolve = (value) => {
         if (!(value instanceof OpenedStream)) return resolve(value);
-        void new RemoteStream(Promise.resolve(value)).return();
+        void value[Symbol.asyncIterator]().return();
         reject(new TypeError(`${call.label} gave a stream, which a web caller cannot take.`));
       };
       call.reject = reject;

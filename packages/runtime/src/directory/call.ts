@@ -137,16 +137,3 @@ export function grainLabel(type: string, key: string): string {
 export function callLabel(type: string, key: string, method: string): string {
   return `${grainLabel(type, key)}.${method}`;
 }
-
-/** What a call resolves to when its method began a stream. */
-export class OpenedStream {
-  readonly opener: Call;
-  readonly link: Link;
-  readonly number: number;
-
-  constructor(opener: Call, link: Link, number: number) {
-    this.link = link;
-    this.opener = opener;
-    this.number = number;
-  }
-}
