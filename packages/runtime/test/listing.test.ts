@@ -273,3 +273,22 @@ test('through writes, deploys, rollbacks and kills, a query is right or refused,
   await fc.assert(property, { seed: 2, numRuns: Number(process.env.SEEDS ?? 15) });
   expect(Math.min(counts.right, counts.refused)).toBeGreaterThan(20);
 });
+
+test('a record is refused if its class has a collection for its plain field, or the reverse', async () => {
+  @grain('Item')
+  class WithArray extends Base {
+    @persistent value: unknown = null;
+    @persistent history = [];
+  }
+  @grain('Item', { version: 2 })
+  class Raised extends Item {}
+  const arrays = await start({ grains: [WithArray] });
+  await arrays.client.grain(WithArray, 'a').set({ history: [1] });
+  await expect(arrays.client.grains.page(Item)).rejects.toThrow(/other than a StoredLog/);
+  expect(await all(arrays.client.grains.list(Raised))).toEqual([
+    { key: 'a', state: { value: null } },
+  ]);
+  const logs = await start({ grains: [Item] });
+  await logs.client.grain(Item, 'a').set({ value: 1 });
+  await expect(logs.client.grains.page(WithArray)).rejects.toThrow(/history as a collection/);
+});

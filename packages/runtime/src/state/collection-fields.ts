@@ -4,6 +4,7 @@ import {
   BACKING,
   type Backing,
   backingOf,
+  type CollectionKind,
   ConfigurationError,
   IncompatibleError,
   SerializationError,
@@ -14,6 +15,8 @@ import type { Collections } from './collections.js';
 import { LogBacking } from './log-backing.js';
 import { MapBacking } from './map-backing.js';
 import { Upgraded } from './upgrade.js';
+
+type Entries = unknown[] | Map<unknown, unknown>;
 
 const CLASS_NAMES = { map: 'StoredMap', log: 'StoredLog' } as const;
 
@@ -54,7 +57,20 @@ export function loadCollection(
   plain: (() => unknown) | undefined,
   label: string,
 ): Head {
-  const { kind, name } = collection;
+  const [head, entries] = contentOf(collection, found, plain, label);
+  collection.load(head);
+  if (('size' in entries ? entries.size : entries.length) > 0)
+    collection.fill(collections(), entries);
+  return head;
+}
+
+/** Its stored head, and what is yet to be put in it. Throws if what was found is of another kind. */
+export function contentOf(
+  { kind, name }: { kind: CollectionKind; name: string },
+  found: unknown,
+  plain: (() => unknown) | undefined,
+  label: string,
+): [head: Head, entries: Entries] {
   const draft = found instanceof Upgraded ? found.draft : undefined;
   const head = draft?.head ?? (isHead(found) ? found : EMPTY_HEADS[kind]);
   const value = draft?.added ?? (isHead(found) ? [] : plain && (plain() ?? new Map()));
@@ -71,11 +87,16 @@ export function loadCollection(
         `version, and if it is not ${what}, give an upgrade that makes one. Nothing was changed.`,
     );
   }
-  collection.load(head);
-  const entries = value as unknown[] | Map<unknown, unknown>;
-  if (('size' in entries ? entries.size : entries.length) > 0)
-    collection.fill(collections(), entries);
-  return head;
+  return [head, value as Entries];
+}
+
+/** Throws if a collection was found for a plain field. */
+export function checkPlain(found: unknown, name: string, label: string): void {
+  if (!isHead(found) && !(found instanceof Upgraded && found.draft)) return;
+  throw new IncompatibleError(
+    `${label} is stored with ${name} as a collection, and its class has a plain field. ` +
+      'Declare it as it was, or give the plain field another name. Nothing was changed.',
+  );
 }
 
 /** Gives up the rows of the stored collections that an upgrade has left out. */

@@ -5,6 +5,7 @@
 import {
   backingOf,
   type Codec,
+  type CollectionKind,
   declarations,
   type FieldDeclaration,
   type GrainContext,
@@ -16,10 +17,8 @@ import { isSame, withDraws } from './initial-values.js';
 /** Changes every part of a date, from its year to its millisecond. */
 const TIME_SHIFT_MS = 400 * 86_400_000 + 13 * 3_661_001;
 
-export const A_COLLECTION: unique symbol = Symbol();
-
-/** By stored name: an encoded value, or `A_COLLECTION`. It leaves out those that are not known. */
-export type KnownValues = ReadonlyMap<string, Uint8Array | typeof A_COLLECTION>;
+/** By stored name: an encoded value, or a collection's kind. It leaves out those not known. */
+export type KnownValues = ReadonlyMap<string, Uint8Array | CollectionKind>;
 
 export class Defaults {
   readonly #class: new () => object;
@@ -41,7 +40,7 @@ export class Defaults {
       usesKey = true;
       return key;
     };
-    const known = new Map<string, Uint8Array | typeof A_COLLECTION>();
+    const known = new Map<string, Uint8Array | CollectionKind>();
     try {
       const construct = (): object => this.#construct(readKey);
       const one = withDraws(Number, (real) => real / 1024, construct);
@@ -53,7 +52,8 @@ export class Defaults {
       for (const field of persistentFieldsOf(this.#class.prototype)) {
         const encoded = (object: object): Uint8Array =>
           this.#codec.encode(valueIn(object, field), field.name);
-        if (backingOf(valueIn(one, field))) known.set(field.storedName, A_COLLECTION);
+        const kind = backingOf(valueIn(one, field))?.kind;
+        if (kind) known.set(field.storedName, kind);
         else if (isSame(encoded(one), encoded(other))) known.set(field.storedName, encoded(one));
       }
     } catch {

@@ -1,15 +1,9 @@
 // A grain's persistent fields, and their snapshot: what they held at the last save. Commits are
 // made from the snapshot, so none holds half a turn, and so is each new instance after an undo.
 
-import {
-  type FieldDeclaration,
-  type GrainDeclaration,
-  IncompatibleError,
-  isPlainPrimitive,
-  LimitError,
-} from '#core';
+import { type FieldDeclaration, type GrainDeclaration, isPlainPrimitive, LimitError } from '#core';
 import { type Collection, type CollectionHolder, stageRemoval } from './collection.js';
-import { bind, collectionIn, dropUnused, loadCollection } from './collection-fields.js';
+import { bind, checkPlain, collectionIn, dropUnused, loadCollection } from './collection-fields.js';
 import { isHead } from './collection-rows.js';
 import type { Collections } from './collections.js';
 import { valueIn } from './defaults.js';
@@ -173,12 +167,8 @@ export class Fields {
         const collection = this.#collection(field);
         return loadCollection(collection, value, collections, isOlder ? plain : undefined, label);
       }
-      const frozen = this.#storedForm(value, field.storedName);
-      if (!isHead(frozen)) return frozen;
-      throw new IncompatibleError(
-        `${label} is stored with ${field.name} as a collection, and its class has a plain field. ` +
-          'Declare it as it was, or give the plain field another name. Nothing was changed.',
-      );
+      checkPlain(value, field.name, label);
+      return this.#storedForm(value, field.storedName);
     });
     this.#assignAll(this.snapshot, (at) => isFound[at] === true && !isHead(this.snapshot[at]));
     if (found.size > 0)

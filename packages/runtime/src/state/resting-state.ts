@@ -13,8 +13,9 @@ import {
 import type { Caller } from '../client/caller.js';
 import { makeReference } from '../client/reference.js';
 import { grainLabel } from '../directory/call.js';
+import { checkPlain, contentOf } from './collection-fields.js';
 import { isHead } from './collection-rows.js';
-import { A_COLLECTION, Defaults } from './defaults.js';
+import { Defaults, type KnownValues } from './defaults.js';
 import { Indexing, shortDigest } from './entries.js';
 import { indexKeyOf } from './index-keys.js';
 import type { StoredGrain } from './stored-grain.js';
@@ -34,6 +35,8 @@ export class RestingState {
   readonly fields: readonly FieldDeclaration[];
   readonly #caller: Caller;
   readonly #defaults: Defaults;
+  /** Of any grain. It shows which fields are collections. */
+  readonly #sample: KnownValues;
 
   constructor(type: new () => object, caller: Caller, services: Services = {} as Services) {
     const grain = (...[name, key, options]: Parameters<GrainContext['grain']>): never =>
@@ -41,7 +44,7 @@ export class RestingState {
     this.declaration = declarations.grains.get(type) as GrainDeclaration;
     this.#caller = caller;
     this.#defaults = new Defaults(type, caller.roomyCodec, { services, log: caller.log, grain });
-    if (persistentFieldsOf(type.prototype).length === 0) this.#defaults.of('key');
+    this.#sample = this.#defaults.of('key');
     this.fields = [
       ...new Map(persistentFieldsOf(type.prototype).map((it) => [it.name, it])).values(),
     ];
@@ -70,15 +73,24 @@ export class RestingState {
     const thaw = (value: unknown): unknown =>
       value instanceof Uint8Array ? this.#caller.roomyCodec.decode(value, this.#caller) : value;
     const found = stored ? fieldsAsSeenBy(this, stored, version, label, thaw) : new Map();
-    let known: ReturnType<Defaults['of']> | undefined;
+    const plain = (value: unknown): unknown =>
+      value instanceof Upgraded ? value.value : thaw(value);
+    const isOlder = version < declaration.version;
+    for (const { name, storedName } of this.fields) {
+      if (!found.has(storedName)) continue;
+      const [value, kind] = [found.get(storedName), this.#sample.get(storedName)];
+      if (typeof kind === 'string') {
+        contentOf({ kind, name }, value, isOlder ? () => plain(value) : undefined, label);
+      } else if (kind !== undefined) checkPlain(value, name, label);
+    }
+    let known: KnownValues | undefined;
     const valueFor = (storedName: string): unknown => {
       const value = found.get(storedName);
-      if (isHead(value)) return LEFT_OUT;
-      if (version === declaration.version && found.has(storedName)) return thaw(value);
+      if (typeof this.#sample.get(storedName) === 'string') return LEFT_OUT;
+      if (isHead(value) || (value instanceof Upgraded && value.draft)) return LEFT_OUT;
+      if (found.has(storedName)) return plain(value);
       known ??= this.#defaults.of(key);
       const initial = known.get(storedName);
-      if (initial === A_COLLECTION || (value instanceof Upgraded && value.draft)) return LEFT_OUT;
-      if (found.has(storedName)) return value instanceof Upgraded ? value.value : thaw(value);
       return initial === undefined ? LEFT_OUT : thaw(initial);
     };
     return {
