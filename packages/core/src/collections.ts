@@ -51,7 +51,8 @@ function using<Member extends keyof Backing>(backing: Backing, member: Member): 
   if (member in backing) return backing as unknown as Able<Member>;
   throw new ConfigurationError(
     `This ${backing.kind === 'map' ? 'StoredMap' : 'StoredLog'} is not stored, so it has no ${member}. It must be ` +
-      'the initial value of a @persistent field of a grain, and works from onActivate on.',
+      'the initial value of a @persistent field of a grain, and works from onActivate on. ' +
+      'An upgrade can only pass one on, and add to it.',
   );
 }
 

@@ -1,5 +1,6 @@
 // StoredMap and StoredLog, case by case. collections-generated.test.ts has the interleavings.
 
+import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { Grain, grain, persistent, readOnly, StoredLog, StoredMap } from 'windrow';
 import { Actor, fail, failureOf, gate, range, script, start } from './support.js';
@@ -171,6 +172,47 @@ test('a loop sees what it writes ahead of itself, over many pages', async () => 
   const plain = new Map(range(500).map((n) => [2 * n, n]));
   const expected = (await visit(plain)).sort(([a], [b]) => a - b);
   expect(await run(({ map }) => visit(map))).toEqual(expected);
+});
+
+test('a turn takes thousands of entries off both ends, one read at a time', async () => {
+  const { run, reloaded } = await startBook();
+  await run(({ map }) => range(6000).forEach((n) => void map.set(n, { n })));
+  const taken = await run(async ({ map }) => {
+    const keys = [];
+    for (const n of range(5998)) {
+      const [[key]] = await map.list({ limit: 1, reverse: n % 2 === 1 });
+      keys.push(key);
+      map.delete(key);
+    }
+    return keys;
+  });
+  expect(taken).toEqual(range(2999).flatMap((n) => [n, 5999 - n]));
+  expect(await reloaded(({ map }) => map.list())).toEqual([2999, 3000].map((n) => [n, { n }]));
+});
+
+test('a key that is set among deleted ones is listed, also by a read under way', async () => {
+  const { run } = await startBook();
+  await run(({ map }) => range(10).forEach((n) => void map.set(n, n)));
+  const firsts = await run(async ({ map }) => {
+    const first = async () => (await map.list({ limit: 1 }))[0][0];
+    for (const n of range(8)) map.delete(n);
+    const keys = [await first(), await first()];
+    map.set(5, 5);
+    keys.push(await first());
+    const reading = first();
+    map.set(2, 2);
+    return [...keys, await reading];
+  });
+  expect(firsts).toEqual([8, 8, 5, 2]);
+});
+
+test('a collection that a method returns is a stream, also to a caller who awaits it', async () => {
+  const { run } = await startBook();
+  const stream = await run(async ({ log }) => [log.append('one'), log][1]);
+  expect(inspect(stream, { depth: null })).toBe('OpenedStream {}');
+  const streamed = [];
+  for await (const entry of stream) streamed.push(entry);
+  expect(streamed).toEqual([[0, 'one']]);
 });
 
 test('background work keeps its latest objects over a save, and not all that it ever had', async () => {

@@ -11,6 +11,7 @@ import {
   type Store,
 } from '#core';
 import type { RowAccess } from '../extension.js';
+import { SortedKeys } from './sorted-keys.js';
 
 const FIRST_PAGE_ROWS = 100;
 const PAGE_ROWS_MAX = 2_000;
@@ -18,6 +19,7 @@ const PAGE_BYTES_TARGET = 4 * 1024 * 1024;
 
 /** `null` deletes. */
 type Write = Uint8Array | null;
+type Change = [key: string, write: Write];
 type Reader = [key: string, resolve: (value?: Uint8Array) => void, reject: (why: unknown) => void];
 
 export interface RowSource extends RecordAddress {
@@ -37,23 +39,41 @@ class Layer {
   /** The commit that has taken it. */
   operation: CommitOperation | undefined = undefined;
   sizeBytes = 0;
+  /** Made by the first list that meets it. */
+  #keys: SortedKeys | undefined = undefined;
 
   get count(): number {
     return (this.added?.size ?? 0) + (this.changed?.size ?? 0);
   }
 
   add(key: string, value: Uint8Array): void {
+    this.#noteKey(key);
     this.sizeBytes += value.length;
     this.added ??= new Map();
     (this.changed?.has(key) ? this.changed : this.added).set(key, value);
   }
 
   put(key: string, value: Write): void {
-    const replaced = this.added?.get(key) ?? this.changed?.get(key);
+    this.#noteKey(key);
+    const replaced = this.get(key);
     this.sizeBytes += (value?.length ?? 0) - (replaced?.length ?? 0);
     this.added?.delete(key);
     this.changed ??= new Map();
     this.changed.set(key, value);
+  }
+
+  /** `undefined` if it has no write of this key. */
+  get(key: string): Write | undefined {
+    return this.added?.get(key) ?? this.changed?.get(key);
+  }
+
+  *within(query: RowQuery): Generator<Change> {
+    this.#keys ??= new SortedKeys([...(this.added?.keys() ?? []), ...(this.changed?.keys() ?? [])]);
+    for (const key of this.#keys.within(query)) yield [key, this.get(key) as Write];
+  }
+
+  #noteKey(key: string): void {
+    if (this.#keys !== undefined && this.get(key) === undefined) this.#keys.add(key);
   }
 }
 
@@ -109,9 +129,7 @@ export class Rows implements RowAccess {
 
   /** The latest write of this key that the store may not have yet. `null` deletes. */
   unconfirmed(key: string): Write | undefined {
-    return this.#writesSince(this.#oldest)
-      .findLast((each) => each.has(key))
-      ?.get(key);
+    return latestIn(this.#layersSince(this.#oldest), key);
   }
 
   settleStaged(isKept: boolean): void {
@@ -133,21 +151,18 @@ export class Rows implements RowAccess {
   async list(query: RowQuery): Promise<Row[]> {
     const since = this.#oldest;
     let stored: Row[] = [];
-    const order = query.descending ? -1 : 1;
     for (let rest = query; ; ) {
       const page = await this.#record.read((store) => store.readRows(this.#record, rest));
       stored = stored.concat(page);
-      const isLast = page.length < query.limit;
+      const isLast = page.length < rest.limit;
       rest = rowsAfter(rest, page);
-      const isIn = ({ from, to }: RowQuery, key: string): boolean => key >= from && key < to;
-      const isRead = ([key]: [string, Write]): boolean =>
-        isIn(query, key) && (isLast || !isIn(rest, key));
-      const writes = this.#writesSince(since).flatMap((each) => [...each].filter(isRead));
-      if (writes.length === 0) return stored.slice(0, query.limit);
-      const rows = [...new Map([...stored, ...writes])].filter((row): row is Row => !!row[1]);
-      // Deletes may have left the page short.
-      if (!isLast && rows.length < query.limit) continue;
-      return rows.sort(([a], [b]) => (a < b ? -order : order)).slice(0, query.limit);
+      const bound = query.descending ? { from: rest.to } : { to: rest.from };
+      const read = isLast ? query : { ...query, ...bound };
+      const writes = this.#layersSince(since).map((layer) => layer.within(read));
+      const rows = writes.length === 0 ? stored : merge([stored.values(), ...writes], query);
+      if (isLast || rows.length >= query.limit) return rows.slice(0, query.limit);
+      // Deletes have left the page short, and more of them may follow.
+      if (rest.limit < PAGE_ROWS_MAX) rest = { ...rest, limit: rest.limit * 2 };
     }
   }
 
@@ -172,10 +187,10 @@ export class Rows implements RowAccess {
     this.#readers = undefined;
     const keys = readers.map(([key]) => key);
     const answer = (values: (Uint8Array | undefined)[]): void => {
-      const writes = this.#writesSince(since);
+      const layers = this.#layersSince(since);
       readers.forEach(([key, resolve], at) => {
-        const latest = writes.findLast((each) => each.has(key));
-        resolve(latest === undefined ? values[at] : (latest.get(key) ?? undefined));
+        const latest = latestIn(layers, key);
+        resolve(latest === undefined ? values[at] : (latest ?? undefined));
       });
     };
     this.#record
@@ -185,15 +200,37 @@ export class Rows implements RowAccess {
       });
   }
 
-  /** Oldest first. */
-  #writesSince(first: Layer): ReadonlyMap<string, Write>[] {
-    const writes = [];
-    for (let layer: Layer | undefined = first; layer; layer = layer.next) {
-      writes.push(layer.added, layer.changed);
-    }
-    writes.push(this.#staged?.added, this.#staged?.changed);
-    return writes.filter((each) => each !== undefined);
+  /** Those that have writes, oldest first. */
+  #layersSince(first: Layer): Layer[] {
+    const layers = [];
+    for (let layer: Layer | undefined = first; layer; layer = layer.next) layers.push(layer);
+    if (this.#staged !== undefined) layers.push(this.#staged);
+    return layers.filter((layer) => layer.count > 0);
   }
+}
+
+function latestIn(layers: Layer[], key: string): Write | undefined {
+  return layers.findLast((layer) => layer.get(key) !== undefined)?.get(key);
+}
+
+/** Each source is in the query's order. Where several have a key, the last one counts. */
+function merge(sources: Iterator<Change>[], { descending = false, limit }: RowQuery): Row[] {
+  const heads: (Change | undefined)[] = sources.map((source) => source.next().value);
+  const rows: Row[] = [];
+  while (rows.length < limit) {
+    let first: Change | undefined;
+    for (const head of heads) {
+      if (head && (!first || (descending ? head[0] >= first[0] : head[0] <= first[0])))
+        first = head;
+    }
+    if (first === undefined) break;
+    const [key, write] = first;
+    if (write !== null) rows.push([key, write]);
+    sources.forEach((source, at) => {
+      if (heads[at]?.[0] === key) heads[at] = source.next().value;
+    });
+  }
+  return rows;
 }
 
 /** Where the page after this one starts. */

@@ -66,7 +66,8 @@ export function mapRowSuffix(key: unknown): string {
   const bytes = key.length > KEY_BYTES_MAX ? key : textKey(key);
   if (bytes.length <= KEY_BYTES_MAX) return `s${bytes}`;
   throw new LimitError(
-    `A StoredMap's key may take ${KEY_BYTES_MAX} bytes. Use a hash of this one.`,
+    `A StoredMap's key may take ${KEY_BYTES_MAX} bytes, with two for each \\0 or \\x01. ` +
+      'Use a hash of this one.',
   );
 }
 

@@ -19,6 +19,7 @@ import { pagesOf } from '../commit/rows.js';
 import { EMPTY_HEADS, type Head, keyOfRow, queryFor, rowPrefix } from './collection-rows.js';
 import type { Collections, Keeper } from './collections.js';
 import { freeze } from './freeze.js';
+import type { Gaps } from './gaps.js';
 
 type Entry = [key: MapKey, value: unknown];
 
@@ -48,6 +49,8 @@ export abstract class Collection implements Backing {
   readonly holder: CollectionHolder;
   readonly name: string;
   protected current: Head;
+  /** Kept from the first delete of an entry. */
+  protected gaps: Gaps | undefined = undefined;
   #cursors: Cursor[] | undefined = undefined;
 
   constructor(holder: CollectionHolder, name: string, head: Head) {
@@ -64,6 +67,7 @@ export abstract class Collection implements Backing {
   /** For a new instance, which starts from the last save. */
   load(head: Head): void {
     this.current = head;
+    this.gaps = undefined;
   }
 
   /** Puts in what an upgrade gave. */
@@ -78,7 +82,7 @@ export abstract class Collection implements Backing {
 
   async list(options: unknown): Promise<Entry[]> {
     const { bytesMax } = this.holder.collections;
-    const head = this.takeHead();
+    const head = this.current;
     const rows: Row[] = [];
     let sizeBytes = 0;
     for await (const page of this.#pages(queryFor(head, options as MapListOptions))) {
@@ -102,7 +106,7 @@ export abstract class Collection implements Backing {
     this.#cursors = [...(this.#cursors ?? []), cursor];
     try {
       while (cursor.isStale) {
-        const all = queryFor(this.takeHead());
+        const all = queryFor(this.current);
         const from = all.from > cursor.at ? all.from : boundAfter(cursor.at);
         Object.assign(cursor, { isStale: false, readTo: AFTER_KEYS });
         for await (const page of this.#pages({ ...all, from })) {
@@ -110,7 +114,7 @@ export abstract class Collection implements Backing {
           for (const [key, bytes] of page) {
             if (cursor.isStale) break;
             cursor.at = key;
-            yield this.#entryOf([key, this.latestOf(key) ?? bytes]);
+            yield this.#entryOf([key, bytes]);
           }
           if (cursor.isStale) break;
           cursor.readTo = AFTER_KEYS;
@@ -150,13 +154,19 @@ export abstract class Collection implements Backing {
   }
 
   async #read(query: RowQuery): Promise<Row[]> {
-    const rows = await this.holder.collections.rows.list(query);
+    const { current, gaps } = this;
+    const { rows: source } = this.holder.collections;
+    const rest = gaps?.narrow(query) ?? query;
+    let rows = rest.from < rest.to ? await source.list(rest) : [];
+    if (current === this.current) gaps?.noteRead(query, rows[0]);
+    // What was written meanwhile may lie in a gap.
+    else if (rest.from !== query.from || rest.to !== query.to) rows = await source.list(query);
     // After an undo they are another instance's.
     return this.holder.collections && rows;
   }
 
   #entryOf([key, bytes]: Row): Entry {
-    return [keyOfRow(this.kind, key), freeze(this.decode(bytes))];
+    return [keyOfRow(this.kind, key), freeze(this.decode(this.latestOf(key) ?? bytes))];
   }
 }
 

@@ -5,6 +5,7 @@ import { Collection } from './collection.js';
 import { type Head, mapRowSuffix, rowPrefix } from './collection-rows.js';
 import type { Collections, Held, Keeper } from './collections.js';
 import { freeze } from './freeze.js';
+import { Gaps } from './gaps.js';
 import { isSame } from './initial-values.js';
 
 export class MapBacking extends Collection {
@@ -110,6 +111,8 @@ export class MapBacking extends Collection {
     collections.stage(rowPrefix(id) + suffix, bytes, false);
     this.current = [kind, id, 0, writeCount + 1];
     this.noteWrite(rowPrefix(id) + suffix);
+    if (bytes === null) this.gaps ??= new Gaps();
+    else this.gaps?.noteSet(rowPrefix(id) + suffix);
   }
 
   #encode(value: unknown): Uint8Array {
