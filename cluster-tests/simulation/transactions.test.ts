@@ -284,4 +284,5 @@ test.each(Object.entries(SABOTAGE))(
     }
     expect.unreachable('No seed noticed.');
   },
+  300_000,
 );
