@@ -16,6 +16,9 @@ export const JOB_PREFIX = 'job:';
 export const QUEUE_PREFIX = 'queue:';
 export const SCHEDULE_PREFIX = 'schedule:';
 
+/** Starts the `dedupe` key of the runs of a schedule that skips overlaps. */
+export const OVERLAP_PREFIX = '$schedule/';
+
 export const SCHEDULE_INDEX = 'schedules';
 
 export const STATUSES: readonly RunStatus[] = [

@@ -43,6 +43,8 @@ export interface SuccessionOrder {
   from: number | undefined;
   /** The caller saw the run as failed in this attempt. */
   failedAttempt?: number;
+  /** The old run adds these, for the new one's spec. */
+  eventKeys?: string[];
 }
 
 export interface RunSpec extends StartOptions {
@@ -62,6 +64,8 @@ export interface RunSpec extends StartOptions {
   origin?: Link;
   /** Of a fork: its first entries, packed. */
   history?: Uint8Array;
+  /** Of a rerun or a fork: the keyed events that earlier generations took. */
+  eventKeys?: string[];
   /** From a debounce key: its record, and the number of this batch of its triggers. */
   debounced?: [record: string, serial: number];
   /** The run of that key which must end first. */

@@ -281,3 +281,30 @@ test('a fork that cannot be made says why, and leaves the run as it was', async 
   await expect(forced.fork({ from: 2 })).rejects.toThrow('Fork from 1 to do it again');
   gate.open();
 });
+
+test('forks and reruns drop a repeat of an event that an earlier generation took', async () => {
+  const tab = durable('Tab', async (ctx, total: number) => {
+    const cents = await ctx.waitFor<number>('paid');
+    return cents > 0 ? ctx.continueAsNew(total + cents) : total;
+  });
+  const { jobs } = await withBook(true)([tab]);
+  const close = async (run: RunHandle) => {
+    await run.send('paid', 500, { idempotencyKey: 'first' });
+    await run.send('paid', 0);
+    return run.result();
+  };
+  const run = await jobs.trigger(tab, 0);
+  expect(await close(run)).toBe(500);
+  const fork = await run.fork({ from: 0 });
+  expect(await close(fork)).toBe(500);
+  expect(await close(await fork.rerun())).toBe(500);
+});
+
+test('an event for a run that was forked is refused with the id of the fork', async () => {
+  const flow = durable('Flow', async (ctx) => post(ctx, await post(ctx, 'a').then(() => 'down')));
+  const { jobs } = await withBook(true)([flow]);
+  const run = await jobs.trigger(flow);
+  await failureOf(run.result());
+  const fork = await run.fork({ from: await indexOf(run, 'down') });
+  await expect(run.send('go')).rejects.toThrow(`has been forked as "${fork.id}"`);
+});

@@ -95,6 +95,44 @@ describe('concurrency', () => {
     expect(await jobs.runBatch(outer, inputs)).toEqual(inputs.map(second));
   });
 
+  test.each([
+    ['its key', 'Work', { concurrency: { limit: 1, key: tenant } }],
+    ['its key in a queue', 'Leaf', { queue: 'q', concurrency: { limit: 1, key: tenant } }],
+    ["its job's limit in a queue", 'Leaf', { queue: 'q', concurrency: 1 }],
+  ])('a parent keeps %s, which its child does not need', async (_name, child, options) => {
+    const seen: string[] = [];
+    const work = job(
+      'Work',
+      async (ctx, name: string) => {
+        if (tenant(name) !== 'a') return;
+        seen.push('in');
+        await ctx.run(child, 'b');
+        seen.push('out');
+      },
+      options,
+    );
+    const leaf = job('Leaf', () => {}, { queue: 'q' });
+    const { jobs } = await setUp({ jobs: [work, leaf], queues: { q: { concurrency: 5 } } });
+    await jobs.runBatch(work, names('a', 3));
+    expect(seen.join(' ')).toBe('in out in out in out');
+  });
+
+  test.each([
+    ['its key', ['aaa', 'aab'], 5],
+    ["the queue's last permit", ['abc', 'bca', 'cab'], 1],
+  ])('a parent makes way for a child that needs %s', async (_name, paths, concurrency) => {
+    const work = job(
+      'Work',
+      (ctx, path: string) => (path[1] ? ctx.run('Work', path.slice(1)) : path),
+      {
+        queue: 'q',
+        concurrency: { limit: 1, key: tenant },
+      },
+    );
+    const { jobs } = await setUp({ jobs: [work], queues: { q: { concurrency } } });
+    expect(await jobs.runBatch(work, paths)).toEqual(paths.map((path) => path[2]));
+  });
+
   test('a parent keeps its permit while its grandchild waits for another key', async () => {
     const [gate, started] = [latch(), [] as string[]];
     const outer = job(

@@ -84,6 +84,19 @@ test.each([
   }
 });
 
+test('overlap skips the times at which a canceled run still compensates', async () => {
+  const long = durable('Long', (ctx) => ctx.sleep('1d').finally(() => ctx.sleep('90m')));
+  const { cluster, jobs } = await setUp({ jobs: [long] });
+  await jobs.schedules.set('own', long, { cron, overlap: 'skip' });
+  await cluster.advance('70m');
+  await jobs.get(`own@${hour(1).toISOString()}`).cancel();
+  await cluster.advance('2h');
+  expect(await collect(jobs.list())).toMatchObject([
+    { createdAt: hour(3), status: 'suspended' },
+    { createdAt: hour(1), status: 'canceled' },
+  ]);
+});
+
 test('they are listed by page with the declared ones, but not with those that a deploy removed', async () => {
   const gone = job('B', () => {}, { schedule: { cron } });
   const { cluster, jobs } = await setUp({ jobs: [report, declared, gone] });

@@ -32,12 +32,17 @@ import {
   validateSpec,
 } from './creation.js';
 import { leaveMarker } from './erasure.js';
-import { hasKeptEventKey } from './event-keys.js';
+import {
+  hasKeptEventKey,
+  keepEventKeys,
+  mayKeepEventKeys,
+  readKeptEventKeys,
+} from './event-keys.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Parts } from './parts.js';
 import type { Residence } from './residence.js';
 import type { StoredRun } from './stored-run.js';
-import { checkSuccession, startSuccessor } from './succession.js';
+import { checkSuccession, startSuccessor, successionOf } from './succession.js';
 
 /** What a method gives if it answers later. */
 const HELD = Symbol('held');
@@ -177,6 +182,7 @@ export class Calls {
   private create(spec: RunSpec): void {
     create(this.stored, spec);
     if (spec.history) this.parts.steps.adopt(unpackRecord(spec.history) as Entry[]);
+    if (spec.eventKeys) keepEventKeys(this.stored, spec.eventKeys);
     if (spec.isCanceled) this.lifecycle.cancel(PARENT_CANCELED);
   }
 
@@ -243,8 +249,7 @@ export class Calls {
     const { life, expiresAt = FOREVER } = record;
     if (endOf(life) !== 'failed')
       return `is ${statusOf(record)}, and only a failed run can be resumed`;
-    const [successor, from] = record.successors?.at(-1) ?? [];
-    if (successor) return `has been ${from === undefined ? 'rerun' : 'forked'} as "${successor}"`;
+    if (record.successors) return successionOf(record);
     if (phase !== 'paused')
       return life.attempt === 0 ? 'was refused for its input' : 'has been given up';
     const isExpired = life.cancelReason === undefined && clock.now() >= expiresAt;
@@ -298,6 +303,12 @@ export class Calls {
     checkSuccession(stored, order);
     if (order.from !== undefined && parts.lacksHistory)
       return this.serveAfter(request, parts.loadHistory());
+    if (!order.eventKeys) {
+      const load = async (): Promise<void> => {
+        order.eventKeys = await readKeptEventKeys(stored);
+      };
+      return this.serveAfter(request, load());
+    }
     if (order.from !== undefined && !entries) return this.serveWithEntries(request);
     return startSuccessor(stored, parts, this.lifecycle, order, entries);
   }
@@ -361,17 +372,16 @@ export class Calls {
     const { steps } = this.parts;
     const { events, waits } = steps.history;
     if (isKnown || events?.times.has(token)) return undefined;
-    // Only a history that does not start at 0 follows an earlier generation.
-    if (isKnown === undefined && isKeyed(token) && record.history?.[0]) {
+    if (isKnown === undefined && isKeyed(token) && mayKeepEventKeys(this.stored)) {
       const lookUp = async (): Promise<void> => {
         request.args[3] = await hasKeptEventKey(this.stored, token);
       };
       return this.serveAfter(request, lookUp());
     }
-    if (phase === 'over' || forkedStepsOf(record) > 0)
-      throw new ConflictError(
-        `Run "${id}" has ended as ${statusOf(record)}, so the event "${name}" was not sent.`,
-      );
+    if (phase === 'over' || forkedStepsOf(record) > 0) {
+      const why = successionOf(record) ?? `has ended as ${statusOf(record)}`;
+      throw new ConflictError(`Run "${id}" ${why}, so the event "${name}" was not sent.`);
+    }
     if (events && events.waitingCount >= host.limits.mailbox) {
       throw new LimitError(
         `Run "${id}" has ${events.waitingCount} events that it has not awaited, so "${name}" was ` +

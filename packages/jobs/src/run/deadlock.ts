@@ -26,6 +26,6 @@ export async function findDeadlock(stored: StoredRun, target: string): Promise<E
     ids = [...new Set(awaited)].filter((it) => !seen.has(it));
   }
   const what = target === id ? 'itself' : `run "${target}", which waits for it`;
-  const advice = 'Use another "id" or "dedupe" key, or only trigger it.';
+  const advice = 'Use another "id", "dedupe" or "debounce" key, or only trigger it.';
   return new DeadlockError(`Run "${id}" would wait for ${what}. ${advice}`);
 }

@@ -1,5 +1,6 @@
 // The idempotency keys of events. A history knows those of its own generation. When it is dropped
-// they go into rows, by the week, and stay for at least a whole one.
+// they go into rows, by the week, and stay for at least a whole one. A rerun or a fork is given them,
+// since its input holds what those events did.
 
 import { sortable } from '../names.js';
 import type { StoredRun } from './stored-run.js';
@@ -9,6 +10,11 @@ const NOTHING = Uint8Array.of(0);
 
 function rowOf({ clock }: StoredRun, weeksFromNow: number, token = ''): string {
   return `e/${sortable(Math.max(0, Math.floor(clock.now() / WEEK_MS) + weeksFromNow), 6)}${token}`;
+}
+
+/** Only a history that does not start at 0 follows an earlier generation. */
+export function mayKeepEventKeys({ record }: StoredRun): boolean {
+  return !!record.history?.[0] || record.origin !== undefined;
 }
 
 export function keepEventKeys(stored: StoredRun, tokens: string[]): void {
@@ -22,4 +28,11 @@ export function keepEventKeys(stored: StoredRun, tokens: string[]): void {
 export async function hasKeptEventKey(stored: StoredRun, token: string): Promise<boolean> {
   const reads = [-1, 0, 1].map((week) => stored.activation.rows.get(rowOf(stored, week, token)));
   return (await Promise.all(reads)).some((row) => row !== undefined);
+}
+
+export async function readKeptEventKeys(stored: StoredRun): Promise<string[]> {
+  if (!mayKeepEventKeys(stored)) return [];
+  const from = rowOf(stored, -1);
+  const rows = await stored.activation.rows.list({ from, to: 'e0', limit: 2 ** 30 });
+  return rows.map(([key]) => key.slice(from.length));
 }

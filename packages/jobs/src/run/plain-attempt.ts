@@ -100,7 +100,6 @@ export class PlainAttempt extends Scope implements Attempt {
   begin(request: StepRequest): Promise<unknown> {
     if (this.isClosed) return handled(Promise.reject(this.refusal));
     const { stored, parts } = this;
-    const { gate } = this.definition;
     const step = checkOwn(() => parts.steps.add(request, this.delivered, 0));
     // In a pass of its own, so that steps asked for together are refused together.
     stored.driver.nudge();
@@ -110,8 +109,7 @@ export class PlainAttempt extends Scope implements Attempt {
       parts.admission.releaseSlot();
     }
     // A child behind the same limit could otherwise wait for its parent's permit.
-    if (gate && step.startsChild)
-      this.sharesGate ||= stored.silo.definitions.get(step.name)?.gate === gate;
+    if (step.startsChild) this.sharesGate ||= this.needsWholePermit(step.name);
     if (this.waits > 0 && this.sharesGate) parts.admission.releasePermit();
     this.pending ??= new Map();
     return handled(new Promise((...pending) => this.pending?.set(step, pending)));
@@ -128,6 +126,17 @@ export class PlainAttempt extends Scope implements Attempt {
   private get refusal(): Error {
     const message = `This attempt of run "${this.stored.id}" has ended, so it can take no more steps.`;
     return this.aborter.reason ?? new InterruptedError(message);
+  }
+
+  /**
+   * Whether a child of that job counts against all that this attempt's permit does. If not, to give
+   * the permit up would let other runs past a limit, so it is kept until the queue asks for it.
+   */
+  private needsWholePermit(childJob: string): boolean {
+    const { gate, name, limits } = this.definition;
+    if (!gate || limits.byKey?.concurrency) return false;
+    if (limits.concurrency) return childJob === name;
+    return this.stored.silo.definitions.get(childJob)?.gate === gate;
   }
 
   private launch(): void {

@@ -6,7 +6,7 @@ import { forkedEntries } from '../history/fork.js';
 import { JOB_PREFIX, RUN } from '../names.js';
 import type { Link, SuccessionOrder } from '../protocol.js';
 import { type Entry, Tag } from '../stored/entries.js';
-import { endOf, forkedStepsOf, specToRepeat, statusOf } from '../stored/record.js';
+import { endOf, forkedStepsOf, type RunRecord, specToRepeat, statusOf } from '../stored/record.js';
 import type { Lifecycle } from './lifecycle.js';
 import type { Parts } from './parts.js';
 import type { StoredRun } from './stored-run.js';
@@ -14,6 +14,12 @@ import type { StoredRun } from './stored-run.js';
 const LINKS_KEPT = 100;
 /** For the rest of the message. */
 const SPEC_BYTES = 256 * 1024;
+
+/** Says which run has last taken its place, if any. */
+export function successionOf({ successors }: RunRecord): string | undefined {
+  const [runId, from] = successors?.at(-1) ?? [];
+  return runId && `has been ${from === undefined ? 'rerun' : 'forked'} as "${runId}"`;
+}
 
 export function checkSuccession({ id, record, phase }: StoredRun, order: SuccessionOrder): void {
   const { from, failedAttempt } = order;
@@ -37,11 +43,22 @@ export function startSuccessor(
   stored: StoredRun<'successors'>,
   parts: Parts,
   lifecycle: Lifecycle,
-  { runId, from }: SuccessionOrder,
+  { runId, from, eventKeys = [] }: SuccessionOrder,
   entries: Entry[] | undefined,
 ): void {
   const { id, record, activation, phase, host } = stored;
   const spec = { ...specToRepeat(record), isUnattended: true as const };
+  let room = host.limits.messageBytes - spec.input.length - SPEC_BYTES;
+  if (eventKeys.length > 0) {
+    spec.eventKeys = eventKeys;
+    room -= packRecord(eventKeys).length;
+    if (room < 0) {
+      throw new LimitError(
+        `Run "${id}" cannot pass the keys of its ${eventKeys.length} recent events on to a new ` +
+          'run. Raise limits.messageBytes.',
+      );
+    }
+  }
   let steps = 0;
   if (from !== undefined && entries) {
     const { history } = parts.steps;
@@ -49,7 +66,7 @@ export function startSuccessor(
     const forked = forkedEntries(original, from, stored.clock.now());
     steps = (forked.findLast((entry) => entry[0] === Tag.step)?.[2] ?? -1) + 1;
     spec.history = packRecord(forked);
-    if (spec.history.length + spec.input.length + SPEC_BYTES > host.limits.messageBytes) {
+    if (spec.history.length > room) {
       throw new LimitError(
         `Run "${id}" was not forked, since its history before ${from} has ${spec.history.length} ` +
           'bytes. Fork from an earlier index, or raise limits.messageBytes.',

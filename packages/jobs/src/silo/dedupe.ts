@@ -2,7 +2,7 @@
 
 import { ignore, sleep } from '#core';
 import type { Request, SystemActivation, SystemGrain } from '#runtime/extension';
-import { FOREVER, JOB_PREFIX } from '../names.js';
+import { FOREVER, JOB_PREFIX, OVERLAP_PREFIX } from '../names.js';
 import type { RunSpec, Started } from '../protocol.js';
 import { isRefusal } from '../refusals.js';
 import type { RunHost } from '../run/host.js';
@@ -11,9 +11,13 @@ import { endOf, packVersioned, type RunRecord, unpackVersioned } from '../stored
 const IDLE_MS = 1000;
 const RETRY_MS = 500;
 
-/** Work that joined a run which is being canceled would be lost with it. */
+/**
+ * Work that joined a run which is being canceled would be lost with it. A schedule's time is meant
+ * to be, or it would overlap the compensation.
+ */
 function isJoinable(run: RunRecord | undefined): boolean {
-  return run !== undefined && !endOf(run.life) && run.life.cancelReason === undefined;
+  if (!run || endOf(run.life)) return false;
+  return run.life.cancelReason === undefined || !!run.dedupe?.startsWith(OVERLAP_PREFIX);
 }
 
 export class Dedupe implements SystemGrain {

@@ -13,7 +13,7 @@ import {
 } from '#core';
 import type { ExtensionHost, Request, SystemActivation, SystemGrain } from '#runtime/extension';
 import { startCall } from '../client/gateway.js';
-import { FOREVER, JOB_PREFIX, SCHEDULE, SCHEDULE_INDEX } from '../names.js';
+import { FOREVER, JOB_PREFIX, OVERLAP_PREFIX, SCHEDULE, SCHEDULE_INDEX } from '../names.js';
 import type { RunSpec } from '../protocol.js';
 import { validateSpec } from '../run/creation.js';
 import type { RunHost } from '../run/host.js';
@@ -167,7 +167,7 @@ export class Schedule implements SystemGrain {
         continue;
       const spec: RunSpec = { job, input, tags, isUnattended: true };
       // A time that comes while the last run is unfinished joins that run.
-      if (overlap === 'skip') spec.dedupe = `$schedule/${this.id}`;
+      if (overlap === 'skip') spec.dedupe = OVERLAP_PREFIX + this.id;
       record.lastRunId = `${this.id}@${new Date(dueAt).toISOString()}`;
       this.activation.send(...startCall(record.lastRunId, spec, 'no'), { needs: JOB_PREFIX + job });
     }
