@@ -28,6 +28,12 @@ const notes = api.durable('Notes', async function* (ctx) {
   return all.join('');
 });
 
+/** Fails with its child. From `'top'` that child is a grandchild, under a run that succeeds. */
+const order = api.durable('Order', async (ctx, step?: 'top' | 'middle'): Promise<string> => {
+  if (step === 'middle') return (await ctx.trigger(failOnce)).id;
+  return step ? ctx.get(await ctx.run('Order', 'middle')).result() : ctx.run(failOnce);
+});
+
 let redis: TestRedis;
 let silo: api.Silo;
 let cluster = '';
@@ -46,7 +52,7 @@ beforeEach(async ({ task }) => {
     cluster,
     logger,
     grains: [Account],
-    jobs: [double, failOnce, approval, notes],
+    jobs: [double, failOnce, approval, notes, order],
   });
 });
 afterEach(async () => {
@@ -238,6 +244,22 @@ test('rerun by filter leaves runs that succeeded alone, and resume finishes a fa
   expect(mixed).toMatchObject({ code: 3, out: 'bill resumed\n' });
   expect(mixed.err).toContain('Only 1 of 2');
   expect(await silo.jobs.get('bill').result()).toBe('paid');
+});
+
+test('rerun by filter starts each family once, also when it is repeated', async () => {
+  const tags = { tenant: 'a' };
+  await silo.jobs.run(order, undefined, { id: 'near', tags }).catch(() => {});
+  await silo.jobs.run(order, 'top', { id: 'far', tags }).catch(() => {});
+  const rerun = ['runs', 'rerun', '--tag', 'tenant=a', '--to', new Date().toISOString(), '--yes'];
+  await expect.poll(Date.now).toBeGreaterThan(Date.parse(rerun[5]));
+  const outcomes = async () => {
+    const lines = (await windrow(...rerun)).out.trim().split('\n');
+    return lines.map((line) => line.match(/^\w+ rerun|part of "\w+"|has the rerun/)?.[0]).sort();
+  };
+  const parts = ['part of "far"', 'part of "near"'];
+  expect(await outcomes()).toEqual(['far rerun', 'near rerun', ...parts]);
+  expect(await outcomes()).toEqual(['has the rerun', 'has the rerun', ...parts]);
+  expect((await windrow('runs', 'rerun', 'near')).out).toMatch(/^near rerun/);
 });
 
 test('resume by filter passes over what it cannot resume, and says why', async () => {

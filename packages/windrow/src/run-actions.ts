@@ -3,7 +3,7 @@
 
 import { randomUUID } from 'node:crypto';
 import { ConflictError, NotFoundError } from '#core';
-import type { RunHandle, RunInfo, RunStatus } from '#jobs/public';
+import type { JobsClient, RunHandle, RunInfo, RunStatus } from '#jobs/public';
 
 const IN_FLIGHT_MAX = 32;
 
@@ -23,6 +23,8 @@ export interface ActionOptions {
   force?: boolean | undefined;
   /** Set if a filter chose the run. */
   match?: Match | undefined;
+  /** Gives the nearest of its ancestors that the filter chose too. */
+  findMatchedAncestor?(): Promise<string | undefined> | undefined;
 }
 
 export interface Match {
@@ -40,6 +42,22 @@ export class Matches extends Map<string, Match> {
 
   add({ id, parentId }: RunInfo): void {
     this.set(id, { parentId, selection: this.#selection });
+  }
+
+  async findAncestor(jobs: JobsClient, id: string): Promise<string | undefined> {
+    const seen = new Set([id]);
+    let parentId = this.get(id)?.parentId;
+    // An id that was used again can make a run its own ancestor.
+    while (parentId !== undefined && !seen.has(parentId)) {
+      if (this.has(parentId)) return parentId;
+      seen.add(parentId);
+      try {
+        ({ parentId } = await jobs.get(parentId).info());
+      } catch (error) {
+        if (!(error instanceof NotFoundError)) throw error;
+      }
+    }
+    return undefined;
   }
 }
 
@@ -65,7 +83,22 @@ export const RUN_ACTIONS: Readonly<
   },
   rerun: {
     statuses: ['failed'],
-    act: async (run) => ({ outcome: 'rerun', newId: (await run.rerun()).id }),
+    // A filter must not have the same work done twice.
+    async act(run, { match, findMatchedAncestor }) {
+      const ancestorId = await findMatchedAncestor?.();
+      if (ancestorId !== undefined)
+        return {
+          outcome: 'passed over',
+          reason: `It is part of "${ancestorId}", which matches too.`,
+        };
+      const successor = match && (await run.info()).successors.at(-1);
+      if (successor)
+        return {
+          outcome: 'passed over',
+          reason: `It has the ${successor.kind} "${successor.runId}".`,
+        };
+      return { outcome: 'rerun', newId: (await run.rerun()).id };
+    },
   },
   'start-now': {
     statuses: ['pending'],

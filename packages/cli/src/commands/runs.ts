@@ -101,7 +101,12 @@ function addAction(parent: Command, name: ActionName, description: string): void
       await actOnEach(
         matches ? [...matches.keys()] : ids,
         given.json,
-        (id) => action.act(client.jobs.get(id), { force: given.force, match: matches?.get(id) }),
+        (id) =>
+          action.act(client.jobs.get(id), {
+            force: given.force,
+            match: matches?.get(id),
+            findMatchedAncestor: () => matches?.findAncestor(client.jobs, id),
+          }),
         matches,
       );
     };
