@@ -21,7 +21,14 @@ import type {
   Services,
 } from '#core';
 import type { AppClock } from './base/checked-clock.js';
-import type { Locking, Notes, Principal, StoredNotes, Transact } from './locking.js';
+import type {
+  Locking,
+  Notes,
+  Principal,
+  StoredNotes,
+  Transact,
+  TransactionWork,
+} from './locking.js';
 
 export type * from './locking.js';
 export type { AppClock, DeactivationReason };
@@ -322,6 +329,11 @@ export interface ExtensionHost extends ExtensionClient {
 export interface GrainTurn {
   readonly grainId: string;
   principal(): Principal;
+  /** Calls `start` with a function that is `work`, but throws if it has changed this grain. */
+  guard(
+    work: TransactionWork,
+    start: (work: TransactionWork) => Promise<unknown>,
+  ): Promise<unknown>;
   /** Those that flow to what it starts. */
   readonly headers: Headers | undefined;
   /** A durable message, committed with the turn. `action` is for errors: "it cannot …". */

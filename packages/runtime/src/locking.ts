@@ -19,6 +19,8 @@ export interface Waiter {
 /** Takes the calls of code that runs in a transaction. */
 export interface CallScope {
   call(call: ScopedCall): Promise<unknown>;
+  /** Its code has failed to make a reference, which counts as a call that cannot be made. */
+  onMisuse(error: unknown): void;
 }
 
 export interface ScopedCall {
@@ -176,11 +178,13 @@ export interface Step {
   readonly signal: AbortSignal;
 }
 
+export type TransactionWork = (tx: Transaction) => unknown;
+
 /** `startedBy` is the id of a grain's or a run's record. */
 export type Transact = (
   principal: Principal,
   startedBy: string | undefined,
-  work: (tx: Transaction) => unknown,
+  work: TransactionWork,
   options: TransactionOptions | undefined,
   step?: Step,
 ) => Promise<unknown>;

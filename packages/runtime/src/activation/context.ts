@@ -31,7 +31,7 @@ import {
   ValidationError,
 } from '#core';
 import type { Holder } from '../client/caller.js';
-import { principalOf } from '../client/principal.js';
+import { principalOf, referenceFor } from '../client/principal.js';
 import { invoke, makeReference, type Target } from '../client/reference.js';
 import { callLabel } from '../directory/call.js';
 import { hostsFor } from '../directory/placement.js';
@@ -44,6 +44,7 @@ import { isDeaf } from './background.js';
 import { NO_HEADERS } from './call-turn.js';
 import { type Instance, outlivedError } from './instance.js';
 import type { GrainParts } from './parts.js';
+import { guardStarter } from './starter-guard.js';
 import { scheduleOf, TICK_METHOD } from './ticks.js';
 
 /** The members that are left are added by extensions. */
@@ -139,7 +140,7 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger' 
 
   grain<G>(type: GrainClass<G> | string, key: string, options?: CallOptions): GrainRef<G> {
     const { caller } = this.#grain.silo;
-    return makeReference(caller, this.#instance, type, key, options, undefined) as GrainRef<G>;
+    return referenceFor(caller, this.#instance, type, key, options) as GrainRef<G>;
   }
 
   tell<G>(type: GrainClass<G> | string, key: string): OneWayRef<G> {
@@ -171,7 +172,9 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger' 
   }
 
   timer(options: TimerOptions, callback: () => unknown): GrainTimer {
-    return this.#instance.timers.start(options, callback, this.#takesWork);
+    const instance = this.#instance;
+    const guest = instance.scope && instance.currentTurn();
+    return instance.timers.start(options, callback, this.#takesWork, guest);
   }
 
   background(name: string, work: (signal: AbortSignal) => unknown): boolean {
@@ -306,8 +309,7 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger' 
     if (turn?.notes?.scope === undefined) send(args);
     else if (!turn.isRunning) throw outlivedError(turn, 'tell');
     else {
-      turn.notes.afterwards ??= [];
-      turn.notes.afterwards.push((stands) => {
+      turn.whenEnded((stands) => {
         if (stands) send(codec.restore(captured, instance) as unknown[]);
       });
     }
@@ -319,6 +321,7 @@ export class Context implements BackgroundContext, Omit<GrainContext, 'trigger' 
     return {
       grainId: this.#grain.record.id,
       principal: () => principalOf(caller, this.#instance),
+      guard: (work, start) => guardStarter(this.#instance, work, start),
       headers: this.#outgoingHeaders(),
       send: (action, message) =>
         this.#post(action, { ...message, args: roomyCodec.encode(message.args, 'args', 1) }),

@@ -104,7 +104,10 @@ class GuestTurn extends CallTurn {
     const cause = failure ?? thrown ?? refused;
     const outcome: Captured = cause === undefined ? this.#incoming.payload : cause.error;
     const status = cause === undefined ? 'returned' : refused && !thrown ? 'refused' : 'thrown';
-    if (this.#lock !== undefined && this.method === 'awaiting') this.#lock.isSpoilt = true;
+    // When a `Promise.all` rejects, its other branches run on, and may write after the abort.
+    const mayRunOn =
+      this.method === 'awaiting' || (cause !== undefined && this.hasAwaited && this.isWriter);
+    if (this.#lock !== undefined && mayRunOn) this.#lock.isSpoilt = true;
     notes.afterwards = undefined;
     this.#onEnd({ status, outcome, afterwards });
   }

@@ -112,7 +112,10 @@ export class Lock implements GrainLock, RunnerGrain {
     if (!this.hasRunWriter) return false;
     const mark = this.state.mark();
     if (mark === UNSTORABLE) this.state.fields.read();
-    return !this.state.isSaved(mark);
+    const isChanged = !this.state.isSaved(mark);
+    // A later call may put the state back, but not all that the instance has made of it.
+    this.isSpoilt ||= isChanged;
+    return isChanged;
   }
 
   save(): void {

@@ -1,7 +1,7 @@
 // Hands a grain to another silo: in a rolling deploy to one that has the method or the version that
 // this one lacks, and otherwise to even out the load.
 
-import { IncompatibleError, NotFoundError, suggest } from '#core';
+import { IncompatibleError, NotFoundError, OutcomeUnknownError, suggest } from '#core';
 import { byHash, hostsFor } from '../directory/placement.js';
 import type { HostedType } from '../membership/view.js';
 import type { Incoming } from '../record/incoming.js';
@@ -22,7 +22,14 @@ export function receiveUnknown(grain: Receiver, incoming: Incoming): void {
   const successorId = findHostOf(grain, incoming.method);
   if (successorId === undefined) incoming.fail(unknownMethodError(grain.type, incoming.method));
   else if (grain.type.isStateless) incoming.refuse(Answer.redirect, successorId);
-  else if (moveToHostOf(grain, incoming.method)) grain.held.add(incoming);
+  else {
+    // The move may wait for the lock of this call's own transaction, which must then be run again.
+    const { runningCount, waitingCount } = grain.runner.mailbox;
+    const mayBlock = incoming.extras?.within !== undefined && runningCount + waitingCount > 0;
+    moveToHostOf(grain, incoming.method);
+    if (!mayBlock) grain.held.add(incoming);
+    else incoming.fail(new OutcomeUnknownError(`${grain.record.label} is moving to newer code.`));
+  }
 }
 
 /** Moves the grain once the turns so far have been served. Returns false if no silo can have it. */

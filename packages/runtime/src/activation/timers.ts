@@ -10,7 +10,7 @@ import {
 } from '#core';
 import type { Sleeper } from '../base/alarms.js';
 import { retryDelayMs } from '../record/outbox.js';
-import { type Failure, Mode, makeTurn } from '../turns/turn.js';
+import { type Failure, Mode, makeTurn, type Turn } from '../turns/turn.js';
 import type { GrainParts } from './parts.js';
 
 /**
@@ -41,8 +41,13 @@ export class Timers {
     return [...this.#entries].some((entry) => entry.keepAlive);
   }
 
-  /** Unless `isWanted`, it only checks its arguments. */
-  start(options: TimerOptions, callback: () => unknown, isWanted: boolean): GrainTimer {
+  /** Unless `isWanted`, it only checks its arguments. It waits for the commit of a `guest` turn. */
+  start(
+    options: TimerOptions,
+    callback: () => unknown,
+    isWanted: boolean,
+    guest?: Turn,
+  ): GrainTimer {
     checkOptionNames(options, ['after', 'every', 'interleave', 'keepAlive'], 'ctx.timer()');
     if (typeof callback !== 'function')
       throw invalidOption("A timer's callback", 'a function', callback);
@@ -73,8 +78,14 @@ export class Timers {
     const entry: Entry = { alarm: undefined, keepAlive: keepAlive === true, onAlarm: fire };
     if (isWanted) {
       const notBefore = this.#setbacks.get(schedule)?.notBefore ?? 0;
+      const firstAt = Math.max(clock.now() + afterMs, notBefore);
+      const begin = (stands: boolean): void => {
+        if (!stands) this.#cancel(entry);
+        else if (this.#entries.has(entry)) alarms.set(entry, firstAt);
+      };
       this.#entries.add(entry);
-      alarms.set(entry, Math.max(clock.now() + afterMs, notBefore));
+      if (guest === undefined) begin(true);
+      else guest.whenEnded(begin);
     }
     return { cancel: () => this.#cancel(entry) };
   }

@@ -22,6 +22,22 @@ export function principalOf(caller: Caller, holder: Holder | undefined): Princip
   };
 }
 
+/** A bad key or type fails the holder's transaction, or `allSettled` could commit the rest. */
+export function referenceFor(
+  caller: Caller,
+  holder: Holder,
+  type: unknown,
+  key: string,
+  options: CallOptions | undefined,
+): object {
+  try {
+    return makeReference(caller, holder, type, key, options, undefined);
+  } catch (error) {
+    holder.scope?.onMisuse(error);
+    throw error;
+  }
+}
+
 class ScopedHolder implements Holder, References {
   readonly source: CallSource;
   readonly scope: CallScope;
@@ -36,7 +52,7 @@ class ScopedHolder implements Holder, References {
   }
 
   grain(type: unknown, key: string, options?: CallOptions): object {
-    return makeReference(this.#caller, this, type, key, options, undefined);
+    return referenceFor(this.#caller, this, type, key, options);
   }
 
   bindReference(type: string, key: string): object {

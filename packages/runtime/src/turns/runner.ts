@@ -60,6 +60,11 @@ export class Runner implements Runnable, TurnOwner, MethodHost {
     return this.#grain.instance.hasOwnTask;
   }
 
+  /** Whether it is running, and no other writer has overlapped it. */
+  isLoneWriter(turn: Turn): boolean {
+    return turn.isRunning && turn === this.#loneWriter;
+  }
+
   /** One that `isFirst` goes before those that wait, and starts even if the grain is stopping. */
   enqueue(turn: Turn, isFirst = false): void {
     turn.owner = this;

@@ -181,6 +181,13 @@ export class Turn extends Expiring {
     this.tell(stands ? Infinity : (this.notes.savedCount ?? 0));
   }
 
+  /** `listener` hears whether its changes stand. In a transaction, that waits for the outcome. */
+  whenEnded(listener: (stands: boolean) => void): void {
+    const notes = this.note();
+    notes.afterwards ??= [];
+    notes.afterwards.push(listener);
+  }
+
   /** Of those who wait for its end, so many hear that what they asked for stands. */
   tell(standingCount: number): void {
     const listeners = this.notes?.afterwards?.splice(0) ?? [];
@@ -198,6 +205,8 @@ export interface TurnNotes {
   user?: Uint8Array | User;
   /** Set if it is part of a transaction. */
   scope?: CallScope;
+  /** Its transactions under way. Endless once it has had two at once. */
+  startedCount?: number;
   /** Set if it is a transaction's lock. */
   lock?: LockEvents;
   /** Set if interceptors are to run around it. */

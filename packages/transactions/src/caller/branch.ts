@@ -82,6 +82,10 @@ export class Branch implements CallScope, Ticking {
     return answer;
   }
 
+  onMisuse(error: unknown): void {
+    if (!this.#isClosed) this.fail({ status: Status.thrown, error });
+  }
+
   /** Its code has returned. Calls back once its calls, and any that they lead to, are answered. */
   close(callback: () => void): void {
     if (this.failure === undefined && this.#pending?.size) {

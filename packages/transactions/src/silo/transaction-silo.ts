@@ -87,7 +87,9 @@ class TransactionSilo implements Locking, Shared, KeyHost {
 
   extension(): Extension<undefined> {
     const transaction = (turn: GrainTurn, work: never, options?: TransactionOptions): unknown =>
-      this.transact(turn.principal(), turn.grainId, work, options);
+      turn.guard(work, (guarded) =>
+        this.transact(turn.principal(), turn.grainId, guarded, options),
+      );
     return {
       types: [{ name: KEY_TYPE, create: (...all) => new KeyRecord(this, ...all) }],
       capabilities: [],
