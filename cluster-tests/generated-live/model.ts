@@ -16,6 +16,8 @@ interface State {
   /** Of the earlier saves that shared its commit. */
   passed: unknown[];
   head: Head;
+  /** Logs that were begun and cleared again by those saves, as they began. */
+  passedHeads: Head[];
   done: number[];
   /** The id of the work that is running. */
   work: number | undefined;
@@ -25,10 +27,18 @@ const codec = new Codec({ messageBytes: 1e6, nesting: 10 });
 const decode = (value: unknown): unknown =>
   value instanceof Uint8Array ? codec.decode(value, {} as ReferenceBinder) : value;
 
+const headsOf = (states: State[]): Head[] => states.flatMap((it) => [...it.passedHeads, it.head]);
+
+/** The id of the log whose first entry this row is, if it is one. */
+function logBegunBy(key: string): string | undefined {
+  const id = key.slice('c/'.length, 'c/'.length + key.length - logRowKey('', 0).length);
+  return key === logRowKey(id, 0) ? id : undefined;
+}
+
 export class Model {
   readonly faults: string[] = [];
   readonly states: State[] = [
-    { stamp: 0, passed: [], head: EMPTY_HEADS.log, done: [], work: undefined },
+    { stamp: 0, passed: [], head: EMPTY_HEADS.log, passedHeads: [], done: [], work: undefined },
   ];
   /** Set once a turn may have stopped work, or cleared the record of its end. */
   mayLoseWork = false;
@@ -48,12 +58,15 @@ export class Model {
       stamp: (fields.get('stamp') ?? 0) as number,
       passed: [],
       head: (fields.get('entries') ?? EMPTY_HEADS.log) as Head,
+      passedHeads: [],
       done: (fields.get('done') ?? []) as number[],
       work: (decode(stored?.[4]?.works?.[0]?.[1]) as number[] | undefined)?.[0],
     };
     const { work, head } = this.last;
     const logRows = newRows.filter(([key]) => key.startsWith('c/'));
     state.passed = logRows.map(([, bytes]) => decode(bytes));
+    const begun = logRows.flatMap(([key]) => logBegunBy(key) ?? []);
+    state.passedHeads = begun.filter((id) => id !== state.head[1]).map((id) => ['log', id, 0, 0]);
     const isSameLog = logRows.every(([key]) => key.includes(state.head[1]));
     if (!isSameLog || head[1] !== state.head[1]) state.passed.push(0);
     this.states.push(state);
@@ -96,9 +109,10 @@ export class Model {
     return {
       see: ([position, value]: [number, number]): void => {
         const holds = (log: string) => decode(this.#rows.get(logRowKey(log, position))) === value;
-        id ??= this.states.find(({ head }) => holds(head[1]))?.head[1];
+        const heads = headsOf(this.states);
+        id ??= heads.find(([, log]) => holds(log))?.[1];
         this.check(holds(id ?? ''), `${name} got ${value}, which its log lacks at ${position}.`);
-        const isStart = this.states.some(({ head }) => head[1] === id && head[2] >= position);
+        const isStart = heads.some(([, log, first]) => log === id && first >= position);
         this.check(
           next === undefined ? isStart : position === next,
           `${name} skipped to ${position}.`,
@@ -110,7 +124,7 @@ export class Model {
         return (id ?? log) === log && (next ?? first) === end;
       },
       onGap: (): void => {
-        const heads = this.states.slice(Math.max(0, since - 1)).map(({ head }) => head);
+        const heads = headsOf(this.states.slice(Math.max(0, since - 1)));
         const wasCleared = heads.some(
           ([, log], at) => ![log, ''].includes(heads[at - 1]?.[1] ?? ''),
         );
