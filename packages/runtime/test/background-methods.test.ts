@@ -12,6 +12,13 @@ class Worker extends Actor {
   @background last(id: number): Promise<void> {
     return this.run(id) as Promise<void>;
   }
+  @background async drain(id: number) {
+    while (this.items.length > 0) {
+      await this.run(id);
+      this.items.shift();
+      this.add();
+    }
+  }
 }
 
 @grain('Heir')
@@ -102,6 +109,35 @@ describe('a @background method', () => {
     await cluster.settle();
     expect(signals.map((signal) => signal.aborted)).toEqual([false]);
   });
+
+  test.for(range(4))(
+    'is not deaf to a call that comes %i microtasks after it wakes',
+    async (lag) => {
+      const { worker, cluster, running, state } = await begin();
+      const [shared, caller] = [gate(), gate()];
+      const opened = shared.wait();
+      const id = script(() => opened);
+      const enqueue = (self: Actor) => {
+        self.push('item');
+        void (self as Worker).drain(id);
+      };
+      await worker.run(script(enqueue));
+      await cluster.settle();
+      const call = worker.run(
+        script(async (self) => {
+          void caller.wait();
+          await opened;
+          for (const _ of range(lag)) await undefined;
+          enqueue(self);
+        }),
+      );
+      await caller.reached;
+      shared.open();
+      await call;
+      await cluster.settle();
+      expect([await state(), await running()]).toEqual([{ count: 2, items: [] }, undefined]);
+    },
+  );
 
   test('is started again after a kill, a drain, a move, a deactivation and an undo', async () => {
     const { worker, cluster, admin, killOwner, otherSilo } = await begin({ silos: 4 });
@@ -263,6 +299,34 @@ describe('a @background method', () => {
       { count: 1 },
     ]);
     expect((await admin.inspect(Worker, 'b')).state).toMatchObject({ count: 1 });
+  });
+
+  test('makes its last changes once, if it returns beside a keyed call that a stop let in', async () => {
+    const { worker, client, cluster, admin, state } = await begin();
+    const [stopping, callee, guest] = [gate(), gate(), gate()];
+    const remote = script(callee.wait);
+    let hasReturned = false;
+    await worker.work(
+      script(async (self) => {
+        self.ctx.signal.addEventListener('abort', stopping.wait);
+        await self.ctx.grain(Worker, 'b').run(remote);
+        self.push('paid');
+        hasReturned = true;
+      }),
+    );
+    await callee.reached;
+    const stopped = admin.deactivate(Worker, 'a');
+    await stopping.reached;
+    const keyed = client.grain(Worker, 'a', { idempotencyKey: 'k' });
+    const call = keyed.run(script((self) => guest.wait().then(() => self.add())));
+    await guest.reached;
+    callee.open();
+    await until(() => hasReturned);
+    guest.open();
+    expect(await call).toBe(1);
+    await stopped;
+    await cluster.settle();
+    expect(await state()).toEqual({ count: 1, items: ['paid'] });
   });
 
   test('is stopped with its grain only once no turn runs, so its undo fails no call', async () => {

@@ -29,6 +29,8 @@ interface Copy {
   scope?: Turn;
   /** Set while a later call waits for it to end. */
   deadline?: Timer;
+  /** Set by a call, for one microtask. If its end is seen meanwhile, it had returned before. */
+  freshCall?: { headers: Headers | null } | undefined;
 }
 
 export class BackgroundMethods {
@@ -71,7 +73,7 @@ export class BackgroundMethods {
         `${record.label}.${name} is running with other arguments. Let it end, or call ` +
           `ctx.stopBackground(${JSON.stringify(name)}) first.`,
       );
-    }
+    } else this.#noteCall(name, headers ?? null);
   }
 
   stageEnd(name: string): void {
@@ -111,6 +113,16 @@ export class BackgroundMethods {
     this.#retry?.cancel();
     for (const { deadline } of this.#copies.values()) deadline?.cancel();
     this.#copies.clear();
+  }
+
+  #noteCall(name: string, headers: Headers | null): void {
+    const copy = this.#copies.get(name);
+    if (copy === undefined) return;
+    const call = { headers };
+    copy.freshCall = call;
+    queueMicrotask(() => {
+      if (copy.freshCall === call) copy.freshCall = undefined;
+    });
   }
 
   #startDue(): void {
@@ -164,14 +176,14 @@ export class BackgroundMethods {
     } catch (error) {
       result = Promise.reject(error);
     }
-    // On its very promise, so that `#freshSaveCount` is of the saves that came after its return.
+    // On its very promise, so that what is fresh at its end came after its return.
     return Promise.resolve(result).then(
       () => this.#onEnded(copy, scope, undefined),
       (error: unknown) => this.#onEnded(copy, scope, { error }),
     );
   }
 
-  #onEnded({ work, instance }: Copy, scope: Turn, thrown: Failure | undefined): void {
+  #onEnded({ work, instance, freshCall }: Copy, scope: Turn, thrown: Failure | undefined): void {
     const [name] = work;
     const { isAborted, isHeard } = scope.aborter;
     if (isAborted && thrown !== undefined) throw thrown.error;
@@ -179,6 +191,7 @@ export class BackgroundMethods {
     const failure = thrown ?? this.#whyUnstorable();
     if (failure !== undefined) this.#onThrow(work, scope, normalizeThrown(failure.error));
     else if (isAborted && isHeard) this.#dropLastChanges(scope);
+    else if (freshCall !== undefined) this.#book.renew(work, freshCall.headers);
     // Its last changes are in the next commit already, and a turn may since have made more.
     else if (this.#freshSaveCount > 0) this.#book.end(name);
     else this.stageEnd(name);
@@ -208,11 +221,13 @@ export class BackgroundMethods {
 
   /**
    * It may have returned because of its signal, so it will be started again. But it may have been
-   * done, and then it would make its last changes twice.
+   * done, and then it would make its last changes twice. They stay only where the undo would fail
+   * a call, which a deactivation must not.
    */
   #dropLastChanges(scope: Turn): void {
     const { runner, state } = this.#grain;
-    if (runner.mailbox.runningCount > 0 || state.isSaved()) return;
+    const { isSaveWaiting, suspended = [] } = runner.mailbox;
+    if (isSaveWaiting || [...suspended].some(isLostByUndo) || state.isSaved()) return;
     runner.abandon([], new InterruptedError(`${scope.label} was stopped with its grain.`));
   }
 
@@ -225,4 +240,9 @@ export class BackgroundMethods {
       this.#grain.runner.abandon([], new InterruptedError(message));
     });
   }
+}
+
+/** Reads, keyed calls, messages and ticks run again, and background work starts again. */
+function isLostByUndo({ isWriter, isOnce, mode }: Turn): boolean {
+  return isWriter && !isOnce && mode !== Mode.background;
 }

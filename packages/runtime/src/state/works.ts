@@ -76,6 +76,12 @@ export class WorkBook {
     this.#record.changed();
   }
 
+  /** And this: it has ended, and has been called anew with the same arguments. */
+  renew(work: StoredWork, headers: Headers | null): void {
+    work[2] = headers;
+    this.setThrows(work, 0, 0);
+  }
+
   #onChanged(): void {
     this.#record.changed();
     this.#record.setWorking(this.#saved.size > 0);
