@@ -74,7 +74,10 @@ export interface GatewayOptions {
   grains?: readonly (new () => Grain)[] | undefined;
   /** The jobs that users may start. Each needs an `input` schema. */
   jobs?: readonly Job[] | undefined;
-  /** Gives the token's user, which must be plain data. `undefined` refuses, and so does a throw. */
+  /**
+   * Gives the token's user, which must be plain data. `undefined` refuses, and so does a throw,
+   * unless it is of an outage, such as `OverloadedError`.
+   */
   authenticate(token: string): Maybe<User | undefined | null>;
   /** Asked for each request, and again while a subscription is open. Only `true` allows. */
   authorize(user: User, access: Access): Maybe<boolean>;

@@ -1,7 +1,16 @@
 // Who is calling, and how much each user is using.
 
 import { getHeapStatistics } from 'node:v8';
-import { AuthenticationError, digest, OverloadedError, type User } from '#core';
+import {
+  AuthenticationError,
+  CallTimeoutError,
+  ClosedError,
+  digest,
+  OutcomeUnknownError,
+  OverloadedError,
+  StoreUnavailableError,
+  type User,
+} from '#core';
 import { type ClientServices, WebCaller } from '#runtime';
 import { Bucket } from './bucket.js';
 import { Refusal } from './failures.js';
@@ -17,6 +26,15 @@ const LIGHT_WEIGHT = 256 * 1024;
 
 export const BAD_TOKEN = new Refusal(AuthenticationError, 'The gateway refused the token.');
 export const BUSY = new Refusal(OverloadedError, 'The gateway is too busy. Try again later.');
+/** These say nothing of the token, and a refusal would sign its user out. */
+const OUTAGES = [
+  TookTooLong,
+  CallTimeoutError,
+  ClosedError,
+  OutcomeUnknownError,
+  OverloadedError,
+  StoreUnavailableError,
+];
 
 /** One answer of `authenticate`. */
 export interface Visitor {
@@ -111,7 +129,7 @@ export class Users {
       const { name, message } = thrown instanceof Error ? thrown : new Error('It is no Error.');
       const cause = `${name}: ${String(message).replaceAll(token, '[token]')}`;
       this.warn({ cause }, "The gateway's authenticate failed, so a token was not accepted.");
-      throw thrown instanceof TookTooLong ? BUSY : BAD_TOKEN;
+      throw OUTAGES.some((type) => thrown instanceof type) ? BUSY : BAD_TOKEN;
     }
     if (!user) throw BAD_TOKEN;
     try {

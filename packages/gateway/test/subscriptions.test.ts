@@ -2,13 +2,18 @@
 
 import { describe, expect, test } from 'vitest';
 import {
+  CallTimeoutError,
+  ClosedError,
   expose,
   Grain,
   grain,
+  OutcomeUnknownError,
+  OverloadedError,
   PublicError,
   persistent,
   readOnly,
   StoredLog,
+  StoreUnavailableError,
   serializable,
 } from 'windrow';
 import {
@@ -131,6 +136,9 @@ describe('watch', () => {
     await expect(
       web.follow<{ hands: StoredLog<number> }>('Room', 'a').hands().next(),
     ).rejects.toThrow(/Only a @persistent StoredLog/);
+    const log = web.follow<Room>('Room', 'a');
+    expect(() => log.messages(3 as never)).toThrow(/must be an object/);
+    expect(() => web.jobs.get('a').stream(3 as never)).toThrow(/must be an object/);
     const aborter = new AbortController();
     const watch = web.watch<Room>('Room', 'a', { signal: aborter.signal }).count();
     await watch.next();
@@ -198,6 +206,30 @@ describe('rights that go', () => {
       pass(10);
     }
     expect(await closed).toBe(1013);
+  });
+
+  test.for([
+    CallTimeoutError,
+    ClosedError,
+    OutcomeUnknownError,
+    OverloadedError,
+    StoreUnavailableError,
+  ])('are kept if authenticate cannot reach the cluster, and throws %o', async (type) => {
+    let failureCount = 0;
+    const { gateway, connect, post, room } = await start({
+      authenticate: (id: string) => (failureCount-- > 0 ? Promise.reject(new type('')) : { id }),
+    });
+    const statuses: string[] = [];
+    const web = connect('alice', gateway.url, { onStatus: (it: string) => statuses.push(it) });
+    const watch = web.watch<Room>('Room', 'a').count();
+    await watch.next();
+    failureCount = 1;
+    expect(await post('Room/a/count')).toMatchObject([503, {}]);
+    failureCount = 2;
+    await gateway.recheck('alice');
+    await room.post('a');
+    expect(await take(watch, 1)).toEqual([1]);
+    expect(statuses).not.toContain('refused');
   });
 
   test("are noticed when a TestCluster's time moves", async () => {

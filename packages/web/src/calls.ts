@@ -11,6 +11,9 @@ const PROBED_NAME = /^(then|toJSON|asymmetricMatch|nodeType|tagName|\$\$typeof|@
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
 export function checkNames(options: object, known: string[], what: string): void {
+  if (typeof options !== 'object' || options === null) {
+    throw new ConfigurationError(`The options of ${what} must be an object.`);
+  }
   const odd = Object.keys(options).find((name) => !known.includes(name));
   if (odd === undefined) return;
   throw new ConfigurationError(`${what} has no option "${odd}". It takes: ${known.join(', ')}.`);
