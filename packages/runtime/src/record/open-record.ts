@@ -301,7 +301,11 @@ export class OpenRecord implements CommitSource, RowSource, Sleeper, RecordStatu
       this.#activation?.wake();
     } else if (this.activeAt + this.#idleMs <= now) {
       if (this.isCollectable) this.stop('idle');
-      else this.activeAt = now;
+      else {
+        this.activeAt = now;
+        // Or on virtual time it would be looked at again and again until a real half second passed.
+        this.silo.annexes.byRecord.get(this)?.tidy();
+      }
     }
     this.#setAlarm();
   }
