@@ -35,7 +35,10 @@ test('300 new failures among older ones are found by time, counted, and resumed'
   await page.getByLabel('Created from').fill(from);
   await button(page, 'Filter').click();
   await page.waitForURL(/from=/);
-  await sees(await fill(page, 'Resume all'), 'Resume 300 failed runs?');
+  await page.getByLabel('Created from').fill('1h');
+  const dialog = await fill(page, 'Resume all');
+  await sees(dialog, 'Resume 300 failed runs?');
+  await sees(dialog, `Only those created from ${from}.`);
   // It was not counted, so it is not touched.
   await client.jobs.run(flaky, 'newer').catch(() => {});
   expect((await client.jobs.counts()).Flaky.succeeded).toBe(before.succeeded);

@@ -46,6 +46,7 @@ test('RetryAfterError gives no attempt that the job does not have', async () => 
   expect(cause).toBeInstanceOf(RetryAfterError);
   expect(cause).toMatchObject({ delayMs: 3_600_000, cause: { message: '429' } });
   expect(new RetryAfterError(-5).delayMs).toBe(0);
+  expect(() => new RetryAfterError('120')).toThrow(/unit, such as '120s'/);
   expect(() => new RetryAfterError('soon')).toThrow(/must be a duration/);
 });
 

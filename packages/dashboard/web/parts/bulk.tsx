@@ -13,17 +13,42 @@ import { Meter, Status } from './values.js';
 
 const VERBS = { resume: 'Resume', cancel: 'Cancel' };
 
+const FILTER_WORDS = {
+  tags: 'with tags',
+  parentId: 'children of',
+  from: 'created from',
+  to: 'created to',
+};
+
+/** The boxes may show what was typed since the filter was set. */
+function describe(filter: Query): string {
+  const parts = Object.entries(FILTER_WORDS).flatMap(([name, words]) =>
+    filter[name] ? `${words} ${filter[name]}` : [],
+  );
+  return parts.length > 0 ? `Only those ${parts.join('; ')}.` : 'Of any tags and any time.';
+}
+
 export function BulkAction({ action, filter }: { action: Bulk['action']; filter: Query }): VNode {
   const prepare = async (): Promise<Question> => {
     const { id, total, jobs } = await request<Bulk>('bulks', { action, ...filter });
     const which = filter.status ?? (action === 'resume' ? 'failed' : 'unfinished');
-    if (total === 0) return { children: <p>No {which} run matches.</p> };
+    const scope = <p class="note">{describe(filter)}</p>;
+    if (total === 0)
+      return {
+        children: (
+          <>
+            <p>No {which} run matches.</p>
+            {scope}
+          </>
+        ),
+      };
     return {
       children: (
         <>
           <p>
             {VERBS[action]} <b>{plural(total, `${which} run`)}</b>?
           </p>
+          {scope}
           <p class="note">{jobs.map(([job, size]) => `${count(size)} of ${job}`).join(', ')}</p>
           <p>
             {action === 'resume'
