@@ -228,3 +228,26 @@ test('subscribers see a transaction only once it has committed', async () => {
   expect([watched.seen.at(-1), followed.seen.at(-1)]).toEqual([2, [1, 'alone']]);
   expect(await room.look(length)).toBe(2);
 });
+
+test('no follower sees a transaction that is aborted after its grain has prepared', async () => {
+  const { client, cluster, admin } = await begin({ silos: 3 });
+  const silos = [...cluster.silos];
+  const keys = ['a', 'b', 'c'];
+  for (const [at, key] of keys.entries()) {
+    await client.grain(Room, key).add();
+    await admin.migrate(Room, key, silos[at]?.id as string);
+  }
+  const followers = keys.map((key) => read(client.follow(Room, key).lines()));
+  await cluster.settle();
+  let attemptCount = 0;
+  await client.transaction(
+    async (tx) => {
+      const isFirst = attemptCount++ === 0;
+      for (const key of keys) await tx.grain(Room, key).say(isFirst ? 'aborted' : 'committed');
+      if (isFirst) await cluster.kill(silos[1] as (typeof silos)[0]);
+    },
+    { idempotencyKey: 'k' },
+  );
+  await until(() => followers.every(({ seen }) => seen.length > 0));
+  expect(followers.map(({ seen }) => seen)).toEqual(keys.map(() => [[0, 'committed']]));
+});

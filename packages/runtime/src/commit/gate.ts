@@ -65,7 +65,8 @@ export class CommitGate implements Committer {
   readonly #source: CommitSource;
 
   #token = 0;
-  #access: 'none' | 'open' | 'lost' = 'none';
+  /** `'reverted'`: memory holds changes that will never be stored. */
+  #access: 'none' | 'open' | 'reverted' | 'lost' = 'none';
   #pending: Commit | undefined = undefined;
   /** The first that is sealed and not yet durable. */
   #flight: Commit | undefined = undefined;
@@ -88,7 +89,7 @@ export class CommitGate implements Committer {
   }
 
   get isOpen(): boolean {
-    return this.#access === 'open';
+    return this.#access === 'open' || this.#access === 'reverted';
   }
 
   /** Whether it has changes that are yet to leave, and room behind them. */
@@ -129,7 +130,8 @@ export class CommitGate implements Committer {
   /** `isWithinLease`: the caller has not yielded since it saw the lease hold. */
   hold(waiter: Waiter, isWithinLease = false): void {
     const commit = this.#pending ?? this.#lastSealed;
-    if (commit === undefined) this.#pass(waiter, isWithinLease || this.#silo.lease.holds());
+    if (this.#access === 'reverted') waiter.onLost();
+    else if (commit === undefined) this.#pass(waiter, isWithinLease || this.#silo.lease.holds());
     else commit.add(waiter);
   }
 
@@ -168,9 +170,13 @@ export class CommitGate implements Committer {
     if (--commit.holdCount === 0 && commit.isParked) this.#silo.commits.enqueue(this);
   }
 
-  /** Makes a held commit a release with this body, and drops all after it. Returns who waited. */
+  /**
+   * Makes a held commit a release with this body, and drops all after it. Returns who waited.
+   * Whatever comes later may rest on what was dropped, and so never passes.
+   */
   revert(commit: Commit, body: Uint8Array): Waiter[] {
     const waiters = this.#takeWaiters(commit);
+    if (this.#access === 'open') this.#access = 'reverted';
     commit.operation = { ...emptyCommit(this.#source, this.#token, 0), body, release: true };
     commit.release = true;
     commit.following = undefined;
@@ -226,8 +232,8 @@ export class CommitGate implements Committer {
     }
     if (this.#flight === undefined) return;
     this.#flight = commit.following;
-    if (commit.release) this.#access = 'none';
-    else if (this.isCommitting) this.#silo.commits.enqueue(this);
+    if (commit.release && this.#access === 'open') this.#access = 'none';
+    if (!commit.release && this.isCommitting) this.#silo.commits.enqueue(this);
     this.#source.onCommitted(commit.operation as CommitOperation);
   }
 
