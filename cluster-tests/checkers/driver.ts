@@ -4,7 +4,7 @@ import type { Client } from 'windrow';
 import { type Clock, type Random, sleep } from '#core';
 import { realClock, realRandom } from '#runtime';
 import { History } from './history.js';
-import { Operations } from './operations.js';
+import { type Only, Operations } from './operations.js';
 
 export interface DriveOptions {
   /** Asked again for each operation, so that the set may change. */
@@ -19,6 +19,7 @@ export interface DriveOptions {
   prefix?: string;
   /** Pass one to watch it grow. */
   history?: History;
+  only?: Only | undefined;
   clock?: Clock;
   random?: Random;
 }
@@ -31,7 +32,9 @@ export async function drive(options: DriveOptions): Promise<History> {
   const inFlight = new Set<Promise<unknown>>();
   while (!isDone()) {
     if (inFlight.size < inFlightMax && clients().length > 0) {
-      const work: Promise<unknown> = operations.startOne().then(() => inFlight.delete(work));
+      const work: Promise<unknown> = operations
+        .startOne(options.only)
+        .then(() => inFlight.delete(work));
       inFlight.add(work);
     }
     // Half come close behind another, so that they overlap.

@@ -12,6 +12,8 @@ const APPENDS = [
   ...(['appendAndMirror', 'appendAndLeave'] as const),
 ];
 
+export type Only = 'transactions' | 'registers';
+
 export class Operations extends Caller {
   readonly #transactions = new Transactions(
     this.history,
@@ -40,7 +42,9 @@ export class Operations extends Caller {
     Array<typeof start>(weight).fill(start),
   );
 
-  startOne(): Promise<unknown> {
+  startOne(only?: Only): Promise<unknown> {
+    if (only === 'transactions') return this.#transactions.transact();
+    if (only === 'registers') return this.below(2) === 0 ? this.#append() : this.#readEverywhere();
     return this.pick(this.#mix)();
   }
 

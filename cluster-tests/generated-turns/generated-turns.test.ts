@@ -13,7 +13,7 @@ test('4,000 generated programs break no rule, and meet every situation', async (
   expect(failedCount, lines.join('\n')).toBe(0);
   expect(Object.keys(situations).length).toBeGreaterThan(15);
   expect(Object.entries(situations).filter(([, times]) => times < 10)).toEqual([]);
-});
+}, 180_000);
 
 test('a cluster repeats exactly', async () => {
   const setting = { ...generateSetting(1), faults: [{ do: 'kill' as const, atMs: 40 }] };

@@ -6,6 +6,7 @@ import { sleep } from '#core';
 import { jobs } from '../checkers/app.js';
 import { codeOf, labelOf } from '../checkers/history.js';
 import { check, clear, drive, History } from '../checkers/index.js';
+import type { Only } from '../checkers/operations.js';
 import { type Node, type SiloNode, SimulatedCluster } from './cluster.js';
 import { BURIAL_MS, buryLetters, checkChimes, chimeFrom } from './extras.js';
 import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
@@ -23,6 +24,14 @@ export interface SeedResult {
   fingerprint: string;
 }
 
+/** Makes every fault of one kind, for a test that looks for what only that kind shows. */
+export interface Focus {
+  fault: string;
+  isLong: boolean;
+  /** The one kind of operation in the load. */
+  only: Only;
+}
+
 const TIME_LIMIT_MS = 240_000;
 const LETTERS_SHARE = 0.03;
 const CRON_SHARE = 0.25;
@@ -35,8 +44,12 @@ const DAY_MS = 86_400_000;
 const BUG_IN_LOG = /An activation failed|TypeError|RangeError/;
 
 /** Seeds must be played one at a time. `trace` is given every fault and line of log. */
-export function simulate(seed: number, trace?: (line: string) => void): Promise<SeedResult> {
-  return new Simulation(seed, trace).run();
+export function simulate(
+  seed: number,
+  trace?: (line: string) => void,
+  focus?: Focus,
+): Promise<SeedResult> {
+  return new Simulation(seed, trace, focus).run();
 }
 
 class Simulation {
@@ -53,14 +66,16 @@ class Simulation {
   /** The load is heavy around each fault, and light between them. */
   #busyUntil = BUSY_MS;
   readonly #trace: ((line: string) => void) | undefined;
+  readonly #focus: Focus | undefined;
 
-  constructor(seed: number, trace: ((line: string) => void) | undefined) {
+  constructor(seed: number, trace: ((line: string) => void) | undefined, focus?: Focus) {
     const effects = new Set<string>();
     let aloneCount = 0;
     this.#seed = seed;
     this.#trace = trace;
+    this.#focus = focus;
     this.#world = new World(seed);
-    this.#isGraceful = this.#world.chance(0.2);
+    this.#isGraceful = !focus && this.#world.chance(0.2);
     this.#hasLetters = this.#world.chance(LETTERS_SHARE);
     this.#clock = new Machine(this.#world, 'driver');
     this.#cluster = new SimulatedCluster(this.#world, {
@@ -122,7 +137,7 @@ class Simulation {
       this.#history,
     ];
     const isGraceful = this.#isGraceful;
-    const hasLongFault = !isGraceful && world.chance(0.25);
+    const hasLongFault = this.#focus?.isLong ?? (!isGraceful && world.chance(0.25));
     cluster.fabric.latencyMs = world.pick([0.2, 1, 4]);
     cluster.fabric.spikeShare = isGraceful ? 0 : world.pick([0, 0.002, 0.02]);
     const hasCron = world.chance(CRON_SHARE);
@@ -140,6 +155,7 @@ class Simulation {
       gapMs: () => (world.time < this.#busyUntil ? 12 : hasLongFault ? 200 : 70),
       inFlightMax: 200,
       prefix: 'a',
+      only: this.#focus?.only,
       history,
       clock,
       random: world,
@@ -184,7 +200,7 @@ class Simulation {
       if (victim.machine.isDead || (victim.isLeaving && isGraceful)) continue;
       const isLong = hasLongFault && (at === 0 || world.chance(0.2));
       const durationMs = Math.round(isLong ? LONG_FAULT_MS : world.between(10, 1_500));
-      const name = world.pick(isLong ? LONG_KINDS : kinds);
+      const name = this.#focus?.fault ?? world.pick(isLong ? LONG_KINDS : kinds);
       this.#faults.push(this.#stamped(`${name} ${victim.machine.name} ${durationMs} ms`));
       this.#trace?.(this.#faults.at(-1) as string);
       healing.push(FAULTS[name]?.({ cluster, history, clock, victim, durationMs, isGraceful }));

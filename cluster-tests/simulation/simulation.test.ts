@@ -8,7 +8,7 @@ import { LocalStore } from '../../packages/store-local/src/local-store.js';
 import type { RecordEntry } from '../../packages/store-local/src/records.js';
 import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
 import { describeFailure, simulateRange } from './main.js';
-import { simulate } from './simulate.js';
+import { type Focus, simulate } from './simulate.js';
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -64,7 +64,7 @@ function takeOutFence() {
   });
 }
 
-const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
+const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown, focus?: Focus]> = {
   'output gate': [
     /^(linearizable|durable):/,
     () => {
@@ -78,6 +78,7 @@ const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
         else hold.call(this, waiter);
       });
     },
+    { fault: 'kill', isLong: false, only: 'registers' },
   ],
   marker: [
     /^(once|money|messages|result):/,
@@ -90,18 +91,19 @@ const SABOTAGE: Record<string, [rule: RegExp, takeOut: () => unknown]> = {
       vi.spyOn(Lease.prototype, 'holds').mockImplementation(function (this: Lease) {
         return !this.isRevoked;
       }),
+    { fault: 'cutStore', isLong: true, only: 'registers' },
   ],
 };
 
 test.each(Object.entries(SABOTAGE))('a runtime without its %s is caught', async (_, sabotage) => {
-  const [rule, takeOut] = sabotage;
+  const [rule, takeOut, focus] = sabotage;
   takeOut();
   for (let seed = 1; seed <= 200; seed++) {
-    const result = await simulate(seed);
+    const result = await simulate(seed, undefined, focus);
     vi.clearAllMocks();
     if (!result.violations.some((violation) => rule.test(violation))) continue;
     expect(describeFailure(result)).toContain(`--from ${seed} `);
-    expect(await simulate(seed)).toEqual(result);
+    expect(await simulate(seed, undefined, focus)).toEqual(result);
     return;
   }
   expect.unreachable('No seed noticed.');

@@ -17,8 +17,7 @@ import { unpackEnvelope } from '../../packages/runtime/src/commit/envelope.js';
 import { Annex, unpackAnnex } from '../../packages/runtime/src/record/annex.js';
 import { Mailbox } from '../../packages/runtime/src/turns/mailbox.js';
 import type { Node, SiloNode, SimulatedCluster } from './cluster.js';
-import { FAULTS, GRACEFUL_FAULTS } from './faults.js';
-import { simulate } from './simulate.js';
+import { type Focus, simulate } from './simulate.js';
 import { stage } from './stage.js';
 
 afterEach(() => vi.restoreAllMocks());
@@ -268,21 +267,23 @@ const SABOTAGE: Record<string, () => unknown> = {
   decision: () => vi.spyOn(Annex.prototype, 'add').mockImplementation(ignore),
 };
 
+// Only a silo that dies shows what was not stored.
+const KILLS: Focus = { fault: 'kill', isLong: false, only: 'transactions' };
+
+test('transactions alone, through kills, break no promise', async () => {
+  for (let seed = 1; seed <= 5; seed++)
+    expect((await simulate(seed, undefined, KILLS)).violations).toEqual([]);
+});
+
 test.each(Object.entries(SABOTAGE))(
   'transactions without their %s are caught',
   async (_, takeOut) => {
     takeOut();
-    // Only a silo that dies shows what was not stored.
-    const { kill } = FAULTS;
-    for (const name of Object.keys(FAULTS))
-      if (!(name in GRACEFUL_FAULTS) && name !== 'kill')
-        vi.spyOn(FAULTS, name).mockImplementation(kill as never);
-    for (let seed = 1; seed <= 400; seed++) {
-      const { violations } = await simulate(seed);
+    for (let seed = 1; seed <= 100; seed++) {
+      const { violations } = await simulate(seed, undefined, KILLS);
       vi.clearAllMocks();
       if (violations.some((violation) => /^(serializable|atomic|audit):/.test(violation))) return;
     }
     expect.unreachable('No seed noticed.');
   },
-  300_000,
 );
