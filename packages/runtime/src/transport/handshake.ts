@@ -80,6 +80,7 @@ export function admit(
   let transcript: string | undefined;
   let wantedId: unknown;
   let isProven = false;
+  const shown: unknown[] = [];
   let isFresh: ((expiresAt: unknown) => boolean) | undefined;
   return converse(environment, socket, adopt, ([tag, ...fields], sendLater) => {
     const { siloId, secret, renewLease } = credentials();
@@ -109,7 +110,14 @@ export function admit(
       );
       return false;
     }
-    if (tag !== 'lease' || !isFresh?.(fields[0])) reject('store');
+    if (tag !== 'lease' || isFresh === undefined) return reject('store');
+    shown.push(fields[0]);
+    if (!shown.some(isFresh)) {
+      if (shown.length > 1) reject('store');
+      // It may have read a renewal whose reply is still on its way here.
+      sendLater(renewLease().then(() => ['show']));
+      return false;
+    }
     socket.send(packFrame(['welcome', sign(secret, 'silo', transcript)]));
     return true;
   });
