@@ -1,6 +1,6 @@
 // The transactions of the audited load, and the plain calls that are mixed with them.
 
-import type { Client } from 'windrow';
+import { CallTimeoutError, type Client } from 'windrow';
 import { Caller } from './caller.js';
 import type { Operation } from './history.js';
 import {
@@ -62,7 +62,7 @@ export class Transactions extends Caller {
 
   #start(operation: Operation, script: Script, client: Client): Promise<Sight[]> {
     const way = this.below(8);
-    if (way === 0) return client.jobs.run(settle, script);
+    if (way === 0) return client.jobs.run(settle, script).catch(unwrapTimeout);
     if (way === 1) {
       const teller = client.grain(Teller, `${this.prefix}/teller/${operation.id}`);
       return teller.play(script).catch(sightsOf);
@@ -80,4 +80,9 @@ export class Transactions extends Caller {
     for (const key of keys) this.history.purses.add(key);
     return keys;
   }
+}
+
+/** A step's transaction may run out of time in a long fault, just as a client's may. */
+function unwrapTimeout(error: Error): never {
+  throw error.cause instanceof CallTimeoutError ? error.cause : error;
 }
