@@ -153,7 +153,8 @@ class Simulation {
       clients: () => callers().flatMap((node) => (node.machine.isFrozen ? [] : [node.client])),
       isDone: () => isDone,
       gapMs: () => (world.time < this.#busyUntil ? 12 : hasLongFault ? 200 : 70),
-      inFlightMax: 200,
+      // On the worst network, 200 transactions on five purses take longer than their timeout.
+      inFlightMax: this.#focus?.only === 'transactions' ? 20 : 200,
       prefix: 'a',
       only: this.#focus?.only,
       history,
